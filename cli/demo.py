@@ -47,7 +47,7 @@ def demo(
         if train:
             with common.progress_bars() as progress:
                 train_model(path, progress)
-        hub = Hub(Path(root), STUDY)
+        hub = Hub(Path(root), STUDY, workers=None)
         hub.registry.promote(hub.registry.add(Model.load(path), path.with_suffix(".html"), "demo"))
         failed = threading.Event()
 

@@ -83,7 +83,7 @@ def serve(
             compact_if_due(home())
         except StorageError as error:
             log.warning("%s", error)
-        hub = Hub(home(), settings, Sources(lsl=lsl, publish=publish_lsl))
+        hub = Hub(home(), settings, Sources(lsl=lsl, publish=publish_lsl), workers=None)
         if model:
             _adopt(hub, model)
 

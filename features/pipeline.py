@@ -8,12 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from physiotrust.errors import ConflictError, PhysiotrustError
+from physiotrust.errors import ConflictError
 from physiotrust.events import FIELDS, SETUP, EpochRule, Event, unused
+from physiotrust.features.measuring import Job, Part, Result, Runner, failure, run_here
 from physiotrust.features.ratings import RatingIndex
 from physiotrust.features.row import Row
 from physiotrust.features.sensors import responses
-from physiotrust.features.sensors.measurement import Calibration, Measurement
+from physiotrust.features.sensors.measurement import Calibration
 from physiotrust.features.sensors.registry import module
 from physiotrust.features.task import TaskLog
 from physiotrust.settings import Sensor
@@ -28,7 +29,6 @@ log = logging.getLogger(__name__)
 MAX_BASELINE_S = 300.0
 """Of a longer rest, the end is used."""
 UNNEEDED_EVERY_S = 5.0
-_FAULT_QUALITY = 0.5  # at most, for a window in which the clock jumped or the stream froze
 _LATE_MARKER_S = 15.0  # samples are kept this much longer, for an end marker that comes late
 
 
@@ -73,7 +73,8 @@ class Pipeline:
         self._calibrations: dict[str, Calibration] = {}
         self.needed: Collection[str] | None = None
         """The sensors that a model reads; None for all. Others are measured less often."""
-        self._latest: dict[Sensor, tuple[float, Measurement | None]] = {}
+        self.runner: Runner = run_here
+        self._latest: dict[Sensor, tuple[float, Result]] = {}
         self._line: deque[Segment | Event] = deque()
         self._unknown_types: set[str] = set()
         if "responses" in self.settings.extra:
@@ -173,37 +174,41 @@ class Pipeline:
 
     def measure(self, segment: Segment) -> Row:
         """A segment's features. A fault in one sensor costs only that sensor's."""
-        row = Row(segment)
+        found: dict[Sensor, Result] = {}
+        jobs: list[Job] = []
         for sensor, buffer in self.buffers.items() if segment.end_s > segment.start_s else ():
             if segment.kind == "sliding" and buffer.latest_s < segment.end_s - STALE_S:
                 continue
-            found = self._still_current(sensor, segment) or self._measure_safely(sensor, row)
-            if found is not None:
-                row.features |= found.features
-                row.quality[sensor], row.reasons[sensor] = found.quality, found.reason
-                if found.quality > 0 and sensor != "motion":
-                    row.last_sample_s = max(row.last_sample_s, min(buffer.latest_s, segment.end_s))
+            if current := self._still_current(sensor, segment):
+                found[sensor] = current
+                continue
+            self._latest.pop(sensor, None)
+            try:
+                jobs += filter(None, [self._job(sensor, segment)])
+            except Exception as error:
+                found[sensor] = failure(sensor, error)
+        for job, result in zip(jobs, self.runner(segment, jobs), strict=True):
+            found[job.sensor] = result
+            self._latest[job.sensor] = segment.end_s, result._replace(calibration=None)
+        row = Row(segment)
+        for sensor in filter(found.__contains__, self.buffers):
+            features, row.quality[sensor], row.reasons[sensor], learned = found[sensor]
+            row.features |= features
+            if learned is not None:
+                row.calibrations[sensor] = learned
+            if row.quality[sensor] > 0 and sensor != "motion":
+                latest_s = min(self.buffers[sensor].latest_s, segment.end_s)
+                row.last_sample_s = max(row.last_sample_s, latest_s)
         if segment.kind in ("epoch", "sliding"):
             row.features |= self.task.features(segment)
         return row
 
-    def _still_current(self, sensor: Sensor, segment: Segment) -> Measurement | None:
+    def _still_current(self, sensor: Sensor, segment: Segment) -> Result | None:
         """A recent measurement, which will do for a sensor that is only shown."""
         if segment.kind != "sliding" or self.needed is None or sensor in self.needed:
             return None
         end_s, found = self._latest.get(sensor, (-math.inf, None))
         return found if 0 <= segment.end_s - end_s < UNNEEDED_EVERY_S else None
-
-    def _measure_safely(self, sensor: Sensor, row: Row) -> Measurement | None:
-        try:
-            found = self._measure_sensor(sensor, row)
-        except PhysiotrustError as error:
-            found = Measurement({}, 0.0, str(error))
-        except Exception as error:
-            log.exception("Could not measure %s", sensor)
-            found = Measurement({}, 0.0, f"internal error ({type(error).__name__}): see the log")
-        self._latest[sensor] = row.segment.end_s, found
-        return found
 
     def _enqueue(self, segments: list[Segment]) -> None:
         self._line += segments
@@ -235,59 +240,32 @@ class Pipeline:
             return self._news_since_epoch or rated
         return self._news_since_epoch and (rated or last is None)
 
-    def _measure_sensor(self, sensor: Sensor, row: Row) -> Measurement | None:
-        segment = row.segment
+    def _job(self, sensor: Sensor, segment: Segment) -> Job | None:
+        """None if the sensor has no samples there."""
+        spans, rest = [segment.spans_s], None
+        if segment.kind not in ("epoch", "sliding"):
+            start_s = max(segment.start_s, segment.end_s - MAX_BASELINE_S)
+            if segment.kind == "session_baseline" or sensor not in self._calibrations:
+                rest = self._window(sensor, ((start_s, segment.end_s),))
+            # Counts, extremes and variances grow with the window, so a long rest is measured in
+            # windows as long as the epochs that it will be compared with.
+            epoch_s = min(self.settings.epoch_s, segment.end_s - start_s)
+            count = math.ceil((segment.end_s - start_s) / epoch_s - 0.1)
+            ends_s = np.linspace(segment.end_s, start_s + epoch_s, count)
+            spans = [((end_s - epoch_s, end_s),) for end_s in ends_s]
+        parts = tuple(filter(None, (self._part(sensor, spans_s) for spans_s in spans)))
         calibration = self._calibrations.get(sensor, {})
-        if segment.kind in ("epoch", "sliding"):
-            return self._measure_spans(sensor, segment.spans_s, calibration)
-        start_s = max(segment.start_s, segment.end_s - MAX_BASELINE_S)
-        if segment.kind == "session_baseline" or sensor not in self._calibrations:
-            whole = self._window(sensor, ((start_s, segment.end_s),))
-            if whole is not None:
-                learned = module(sensor).calibrate(whole, self.settings)
-                calibration = row.calibrations[sensor] = learned | _layout(whole)
-        # Counts, extremes and variances grow with the window, so a long rest is measured in
-        # windows as long as the epochs that it will be compared with.
-        epoch_s = min(self.settings.epoch_s, segment.end_s - start_s)
-        count = math.ceil((segment.end_s - start_s) / epoch_s - 0.1)
-        ends_s = np.linspace(segment.end_s, start_s + epoch_s, count)
-        parts = [self._measure_spans(sensor, ((t - epoch_s, t),), calibration) for t in ends_s]
-        return _average([part for part in parts if part is not None])
+        return Job(sensor, self.settings, calibration, parts, rest) if parts else None
 
-    def _measure_spans(
-        self, sensor: Sensor, spans_s: tuple[Span, ...], calibration: Calibration
-    ) -> Measurement | None:
-        window = self._window(sensor, spans_s)
-        if window is None:
+    def _part(self, sensor: Sensor, spans_s: tuple[Span, ...]) -> Part | None:
+        if (window := self._window(sensor, spans_s)) is None:
             return None
-        if tuple(calibration.get("layout", ())) != window.channels:
-            calibration = {}
-        learned = {name: array for name, array in calibration.items() if name != "layout"}
-        window, moved = self._without_movement(sensor, window, spans_s)
-        found = module(sensor).measure(window, self.settings, learned)
-        features = found.features
+        motion = onsets_s = None
+        if sensor != "motion" and sensor in self.settings.motion_masks and "motion" in self.buffers:
+            motion = self._window("motion", spans_s)
         if "responses" in self.settings.extra and sensor in responses.RESPONSES:
             onsets_s = self.task.onsets_s(self.settings.response_events, spans_s)
-            course = found.course if found.quality else None
-            features |= responses.features(sensor, course, window, spans_s[-1][1], onsets_s)
-        return replace(
-            found,
-            features=features,
-            quality=min(found.quality, _FAULT_QUALITY) if window.fault else found.quality,
-            reason="; ".join(filter(None, (window.fault, moved, found.reason))),
-        )
-
-    def _without_movement(
-        self, sensor: Sensor, window: Window, spans_s: tuple[Span, ...]
-    ) -> tuple[Window, str]:
-        if sensor == "motion" or sensor not in self.settings.motion_masks:
-            return window, ""
-        moving = self._window("motion", spans_s) if "motion" in self.buffers else None
-        if moving is None:
-            return window, ""
-        from physiotrust.features.sensors.wearables.motion import masked
-
-        return masked(window, moving, self.settings)
+        return Part(window, spans_s[-1][1], motion, onsets_s)
 
     def _window(self, sensor: Sensor, spans_s: tuple[Span, ...]) -> Window | None:
         window = self.buffers[sensor].window(list(spans_s), module(sensor).LOOKBACK_S)
@@ -298,20 +276,3 @@ class Pipeline:
             return window
         data = np.vstack([window.data, areas])
         return replace(window, data=data, channels=(*window.channels, "area"))
-
-
-def _layout(window: Window) -> Calibration:
-    """A calibration holds only for the channels that it was made on."""
-    return {"layout": np.array(window.channels)}
-
-
-def _average(parts: list[Measurement]) -> Measurement | None:
-    if not parts:
-        return None
-    names = list(dict.fromkeys(name for part in parts for name in part.features))
-    values = np.array([[part.features.get(name, np.nan) for name in names] for part in parts])
-    counts = np.isfinite(values).sum(axis=0)
-    means = np.nansum(values, axis=0) / np.where(counts > 0, counts, np.nan)
-    worst = min(parts, key=lambda part: part.quality)
-    quality = sum(part.quality for part in parts) / len(parts)
-    return Measurement(dict(zip(names, means.tolist(), strict=True)), quality, worst.reason)

@@ -21,6 +21,7 @@ from physiotrust.service.live.session import Session
 from physiotrust.service.live.sources import Sources
 from physiotrust.service.live.study_checks import fitted
 from physiotrust.service.live.warmup import warm_up
+from physiotrust.service.live.workers import Workers
 from physiotrust.service.schemas.sessions import Receipt, SessionInfo
 from physiotrust.service.storage.registry import Registry
 from physiotrust.service.storage.snapshot import Snapshot
@@ -41,13 +42,21 @@ RESUME_WITHIN_S = 3600.0
 class Hub:
     """The running service, without HTTP. Only one at a time may have a data folder.
 
+    Parameters
+    ----------
+    workers : int or None
+        The most processes to start for features, or None to suit the computer. They are spawned,
+        so a script that allows any must guard its main code.
+
     Attributes
     ----------
     ready : threading.Event
         Set once the feature code is loaded and compiled.
     """
 
-    def __init__(self, root: Path, study: Study, sources: Sources | None = None) -> None:
+    def __init__(
+        self, root: Path, study: Study, sources: Sources | None = None, workers: int | None = 0
+    ) -> None:
         self.root, self.study = root, study
         self.sources = sources or Sources()
         self.registry = Registry(root)
@@ -64,6 +73,7 @@ class Hub:
             self.store = Store(root)
             on_failure.pop_all()
         self.previews = Previews(study, self.sources)
+        self.workers = Workers(workers if self.sources.lsl else 0)
         self.ready = threading.Event()
         self._sessions: dict[str, Session] = {}
         """Those that run, and those that have closed with something still to be saved."""
@@ -88,6 +98,7 @@ class Hub:
         self._stopping.set()
         for session in self.running():
             session.close(end=False)
+        self.workers.close()
         self._tidy()
         for claim in list(self._claims.values()):
             claim.release()
@@ -215,7 +226,7 @@ class Hub:
         with ExitStack() as on_failure:
             claim = self.store.claim(info.id)
             on_failure.enter_context(claim)
-            session = Session(info, self.store, self.sources, model, devices)
+            session = Session(info, self.store, self.sources, self.workers, model, devices)
             on_failure.pop_all()
         self._claims[info.id] = claim
         return session
@@ -223,6 +234,7 @@ class Hub:
     def _start(self, session: Session) -> None:
         session.start()
         self._sessions[session.info.id] = session
+        self.workers.provide_for(len(self.running()))
 
     def _resume(self, info: SessionInfo) -> None:
         try:

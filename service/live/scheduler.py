@@ -19,22 +19,41 @@ class Scheduler:
         self._longest_s = longest_s
         self._lock = threading.Lock()
         self._numbers = itertools.count()
-        self._waiting: list[tuple[bool, int, threading.Event]] = []
+        self._waiting: list[tuple[int, int, threading.Event]] = []
         self._holder: threading.Event | None = None
+        self._own = threading.local()
         self._lapses_at = 0.0
 
     @contextmanager
     def slot(self, *, urgent: bool) -> Iterator[None]:
         """Wait behind the urgent, and behind those of the same urgency that came earlier."""
-        granted = threading.Event()
-        with self._lock:
-            heapq.heappush(self._waiting, (not urgent, next(self._numbers), granted))
         try:
-            while not granted.wait(self._hand_on()):
-                pass
+            self._take(0 if urgent else 2)
             yield
         finally:
+            self._give_back()
+
+    @contextmanager
+    def away(self, *, urgent: bool) -> Iterator[None]:
+        """Let others have this thread's slot while it waits. Work that is begun then goes first."""
+        held = self._give_back()
+        try:
+            yield
+        finally:
+            if held:
+                self._take(0 if urgent else 1)
+
+    def _take(self, rank: int) -> None:
+        granted = self._own.granted = threading.Event()
+        with self._lock:
+            heapq.heappush(self._waiting, (rank, next(self._numbers), granted))
+        while not granted.wait(self._hand_on()):
+            pass
+
+    def _give_back(self) -> bool:
+        if granted := vars(self._own).pop("granted", None):
             self._hand_on(done=granted)
+        return granted is not None
 
     def _hand_on(self, done: threading.Event | None = None) -> float:
         """Give the slot to the next if it is free, and say how long it may yet last."""

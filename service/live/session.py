@@ -22,10 +22,10 @@ from physiotrust.service.live.broadcast import Broadcast
 from physiotrust.service.live.inbox import Arrival, ClosedError, Inbox
 from physiotrust.service.live.intake import Intake, receipt, task_event
 from physiotrust.service.live.journal import Journal
-from physiotrust.service.live.scheduler import Scheduler
 from physiotrust.service.live.sources import Sources
 from physiotrust.service.live.state import pacing
 from physiotrust.service.live.state.scoring import Scorer
+from physiotrust.service.live.workers import Workers
 from physiotrust.service.schemas import sessions as schemas
 from physiotrust.service.storage.logs import read_log
 from physiotrust.service.storage.snapshot import Snapshot
@@ -50,7 +50,6 @@ _HEARTBEAT_S = 1.1  # a little over the sliding estimate's second, which then ma
 _LOG_EVERY_S = 30.0
 _RESUME_TAIL_S = 600.0
 _RECALL_WAIT_S = 1.0  # so that the state which follows a receipt mostly shows the event
-_SCHEDULER = Scheduler(longest_s=0.1)
 
 
 class Session:
@@ -64,6 +63,7 @@ class Session:
         info: schemas.SessionInfo,
         store: Store,
         sources: Sources,
+        workers: Workers,
         model: Model | None,
         chosen: Mapping[str, str | None] | None = None,
     ) -> None:
@@ -72,7 +72,7 @@ class Session:
         self.feed = Broadcast()
         self.journal = Journal(store, info.id)
         self.closed = threading.Event()
-        self._store = store
+        self._store, self._scheduler = store, workers.scheduler
         self._pulled_at = self._published_at = 0.0
         self._streams: Mapping[Sensor, StreamStatus] = {}
         self._published: object = None
@@ -82,6 +82,7 @@ class Session:
         entries, last = read_log(store, info), store.last_snapshot(info.id)
         self._seq = last.seq if last else 0
         self._scorer = Scorer(self.study, info, model, store.rows(info.id))
+        self._scorer.pipeline.runner = workers.run
         kept = next((e.fields["devices"] for e in reversed(entries) if e.type == DEVICES), ())
         self._devices = tuple(Device(**each) for each in kept)
         # After a reboot the LSL clock starts anew, while the session's must run on.
@@ -204,7 +205,7 @@ class Session:
         while self._ending is None:
             wait_s = _IDLE_S
             try:
-                with _SCHEDULER.slot(urgent=urgent or self._inbox.news.is_set()):
+                with self._scheduler.slot(urgent=urgent or self._inbox.news.is_set()):
                     self._step()
                     wait_s = self._idle_s()
                     urgent = self._scorer.pipeline.epoch_due(self._rig.now_s() + wait_s)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from physiotrust.analysis.person.operator import Operator
 from physiotrust.analysis.recorded import play
 from physiotrust.sensors import STANDARD_SENSORS
@@ -11,15 +13,31 @@ from physiotrust.study import Study
 
 if TYPE_CHECKING:
     from physiotrust.models.model import Model
+    from physiotrust.settings import Sensor
 
 
 def warm_up(study: Study, model: Model | None, *, with_sensors: bool) -> None:
-    """Run a short simulated session through the pipeline, and discard the result."""
+    """Make an estimate and measure a window, and discard both."""
+    keep_freed_memory()
     operator = Operator(study, model, day_one=True)
     operator.outlook().after([True], {})
     used = operator.sensors if model else STANDARD_SENSORS
     if sensors := tuple(name for name in STANDARD_SENSORS if with_sensors and name in used):
-        from physiotrust.streams.simulator import Design, simulate_session, study_for
+        warm_up_sensors(sensors)
 
-        design = Design(trials=1, epochs=1, sensors=sensors, session_baseline_s=45.0)
-        list(play(simulate_session(design, 0, 0), study_for(design), "warm-up"))
+
+def warm_up_sensors(sensors: tuple[Sensor, ...] = STANDARD_SENSORS) -> None:
+    """Run a short simulated session through the pipeline."""
+    from physiotrust.streams.simulator import Design, simulate_session, study_for
+
+    design = Design(trials=1, epochs=1, sensors=sensors, session_baseline_s=45.0)
+    list(play(simulate_session(design, 0, 0), study_for(design), "warm-up"))
+
+
+def keep_freed_memory() -> None:
+    """Spare each window the page faults of its temporary arrays.
+
+    glibc hands freed memory back to the system, until it has seen a larger block freed. This one
+    is never touched, so it costs nothing anywhere.
+    """
+    np.empty(30 * 2**20, np.uint8)
