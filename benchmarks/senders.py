@@ -23,7 +23,9 @@ def outlet(meta, participant):
         for key in ("label", "type", "unit"):
             node.append_child_value(key, getattr(channel, key))
     info.desc().append_child("physiotrust").append_child_value("participant", participant)
-    return pylsl.StreamOutlet(info, max_buffered=30)
+    # Sent straight from this thread, which leaves the service more of the cores that both share.
+    flags = pylsl.transp_default if meta.format == "string" else pylsl.transp_sync_blocking
+    return pylsl.StreamOutlet(info, max_buffered=30, transport_flags=flags)
 
 
 def send(participants, stagger_s, started, stop, counts):

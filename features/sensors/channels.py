@@ -12,10 +12,12 @@ from physiotrust.features.sensors.dsp import Mask
 def gaps(rows: NDArray[np.floating], held: int) -> dict[int, Mask]:
     """By row, the samples that are lost or among `held` (4 or more) equal ones, if it has any."""
     # Any run of `held` equal samples holds a probe, its neighbour, and the next probe.
-    probes = rows[:, :: held // 2]
-    beside = rows[:, 1 :: held // 2][:, : probes.shape[1] - 1]
-    suspect = (probes[:, :-1] == probes[:, 1:]) & (probes[:, :-1] == beside)
-    suspect = suspect.any(axis=1) | dsp.lost(rows.min(axis=1)) | dsp.lost(rows.max(axis=1))
+    probes = rows[:, :: held // 2].copy()
+    suspect = probes[:, :-1] == probes[:, 1:]
+    if suspect.any():
+        suspect &= probes[:, :-1] == rows[:, 1 :: held // 2][:, : probes.shape[1] - 1]
+    with np.errstate(over="ignore", invalid="ignore"):
+        suspect = suspect.any(axis=1) | ~(np.vecdot(rows, rows) < dsp.LARGEST**2 / 2)
     found = {row: dsp.lost(rows[row]) | dsp.held(rows[row], held) for row in suspect.nonzero()[0]}
     return {row: bad for row, bad in found.items() if bad.any()}
 

@@ -106,7 +106,7 @@ def long_runs(mask: Mask, min_length: int, margin: int = 0) -> Mask:
 
 def lost(data: NDArray[np.floating]) -> Mask:
     """Which samples are NaN, infinite or beyond `LARGEST`."""
-    return ~((data < LARGEST) & (data > -LARGEST))
+    return ~(np.abs(data) < LARGEST)
 
 
 def held(samples: NDArray[np.floating], min_length: int) -> Mask:
@@ -165,9 +165,20 @@ def roughness(data: NDArray[np.floating]) -> Floats:
     It is the variance of the steps between samples over twice that of the samples, and 0 for a
     constant.
     """
-    spread = np.var(data, axis=-1, dtype=np.float64)
-    steps = np.var(np.diff(data, axis=-1), axis=-1, dtype=np.float64)
+    spread, steps = variance(data), variance(data[..., 1:] - data[..., :-1])
     return np.asarray(steps / np.where(spread > 0, 2 * spread, np.inf))
+
+
+def variance(data: NDArray[np.floating]) -> Floats:
+    """NumPy's, along the last axis and in double precision, in half of its time."""
+    centred = data - data.sum(axis=-1, dtype=np.float64, keepdims=True) / data.shape[-1]
+    return np.asarray(np.vecdot(centred, centred) / data.shape[-1])
+
+
+def median(values: NDArray[np.floating]) -> float:
+    """NumPy's, of one or more values without NaN, in a fraction of its time."""
+    ranked = np.sort(values)
+    return float(ranked[(ranked.size - 1) // 2] + ranked[ranked.size // 2]) / 2
 
 
 def slope(values: Floats, times: Floats) -> float:

@@ -39,7 +39,8 @@ class Evidence:
             missing=[tuple(compress(target.members, row)) for row in ~some_kept],
             partial=[tuple(compress(target.members, row)) for row in some_lost & some_kept],
             out_of_range=[
-                tuple(compress(target.features, row)) for row in served.reading.out_of_range
+                tuple(compress(target.features, row))
+                for row in served.reading.out_of_range.tolist()
             ],
         )
 

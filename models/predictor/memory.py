@@ -49,7 +49,7 @@ def running_means(
         mean[0], seen[0] = carried
     means = np.empty(x.shape)
     for position in range(lengths.max()):
-        going = np.flatnonzero(lengths > position)
+        going = np.flatnonzero(lengths > position) if first.size > 1 else slice(None)
         rows = first[going] + position
         known = np.isfinite(x[rows])
         seen[going] += known

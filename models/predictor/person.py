@@ -241,9 +241,9 @@ class _Track:
         driven = has_outcomes(target, counts[None], 1)
         if target.method == DAY_ONE and not (observed or driven[0] or self._state.ratings):
             return None
-        if not usable(target, self._row(features), observed | driven)[0]:
+        if not usable(target, row := self._row(features), observed | driven)[0]:
             return None
-        served = self._serve(features, counts)
+        served = self._serve(row, counts)
         evidence, slope = Evidence.of(target, served, driven), float(served.slope[0])
         terms = served.terms[0]
         strongest = np.argsort(-np.abs(terms), kind="stable")[:DRIVERS]
@@ -252,7 +252,7 @@ class _Track:
             contributions["outcomes"] = contributions.get("outcomes", 0) + float(
                 served.by_outcomes[0]
             )
-        fixed = self._serve({**features, **held}, counts) if held else None
+        fixed = self._serve(self._row({**features, **held}), counts) if held else None
         gain = float(served.rating_gain[0])
         worth_asking = day_one.WORTH_ASKING if target.method == DAY_ONE else WORTH_ASKING
         return Estimate(
@@ -276,13 +276,13 @@ class _Track:
         )
 
     def _row(self, features: Mapping[str, float]) -> Floats:
-        return np.array([[features.get(name) for name in self.target.features]], dtype=np.float64)
+        return np.array([list(map(features.get, self.target.features))], dtype=np.float64)
 
     def _read(self, features: Mapping[str, float]) -> tuple[LinearPrediction, Memory]:
         return self.target.predictor.read(self._row(features), memory=self._memory)
 
-    def _serve(self, features: Mapping[str, float], counts: Floats) -> Served:
-        reading = self._read(features)[0]
+    def _serve(self, row: Floats, counts: Floats) -> Served:
+        reading = self.target.predictor.read(row, memory=self._memory)[0]
         shift, forecast, _ = self._follow(MOVE, self._state, reading, counts)
         return self.target.predictor.serve(reading, shift, forecast)
 

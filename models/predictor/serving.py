@@ -26,7 +26,7 @@ from physiotrust.models.predictor.memory import Averaging, Memory
 from physiotrust.models.predictor.outcomes import OutcomeResponse
 from physiotrust.models.predictor.regression import LinearPrediction, Regression
 from physiotrust.models.predictor.ridge import Ridge
-from physiotrust.models.predictor.stored import Floats, Mask, Stored
+from physiotrust.models.predictor.stored import Floats, Indices, Mask, Stored
 
 LEVEL = 0.9
 NORMAL_HALF_WIDTH = NormalDist().inv_cdf((1 + LEVEL) / 2)
@@ -144,7 +144,7 @@ class Predictor(Stored):
         return tuple(dict.fromkeys(self.regression.features + others + dense))
 
     @cached_property
-    def parts(self) -> list[tuple[float, Regression | Ridge, list[int]]]:
+    def parts(self) -> list[tuple[float, Regression | Ridge, Indices]]:
         """Each regression with its share, and the places of its features among `features`."""
         parts: list[tuple[float, Regression | Ridge]] = [(self.share, self.regression)]
         if self.baseline is not None:
@@ -153,7 +153,10 @@ class Predictor(Stored):
         if self.ridge is not None:
             parts.append((1.0, self.ridge))
         place = {name: column for column, name in enumerate(self.features)}
-        return [(share, part, [place[name] for name in part.features]) for share, part in parts]
+        return [
+            (share, part, np.array([place[name] for name in part.features], np.intp))
+            for share, part in parts
+        ]
 
     @cached_property
     def weighted(self) -> Mask:

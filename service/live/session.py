@@ -42,8 +42,8 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_IDLE_S = 0.125  # the longest sleep, and so the longest that an unforeseen marker waits
-_HURRY_S = 0.005  # the shortest, while a segment waits for its end marker or last samples
+_LOOK_S = 0.125  # the longest that an unforeseen marker waits
+_HURRY_S = 0.004  # the same, while a segment waits for its end marker or last samples
 _TRANSIT_S = 0.04  # devices send in chunks, so a window's last samples come about this late
 _SIGNALS_EVERY_S = 0.5
 _HEARTBEAT_S = 1.1  # a little over the sliding estimate's second, which then makes it needless
@@ -203,7 +203,7 @@ class Session:
     def _run(self) -> None:
         logged_at, urgent = -math.inf, False
         while self._ending is None:
-            wait_s = _IDLE_S
+            wait_s = _LOOK_S
             try:
                 with self._scheduler.slot(urgent=urgent or self._inbox.news.is_set()):
                     self._step()
@@ -217,12 +217,19 @@ class Session:
             if self._scorer.told_to_end:
                 self._ending = True
             elif self._ending is None and wait_s:
-                self._inbox.news.wait(wait_s)
+                self._sleep(wait_s, _HURRY_S if urgent else _LOOK_S)
         self._finish()
+
+    def _sleep(self, wait_s: float, look_s: float) -> None:
+        """Until then, a request or a marker. A look for markers costs a tenth of a step."""
+        until = time.monotonic() + wait_s
+        while not self._inbox.news.wait(min(until - time.monotonic(), look_s)):
+            if time.monotonic() >= until or self._rig.has_news:
+                return
 
     def _step(self, *, final: bool = False) -> None:
         """Apply what has arrived, score what is due, and then answer those who wait."""
-        late = time.monotonic() - self._pulled_at > _SIGNALS_EVERY_S
+        late = time.monotonic() - self._pulled_at > _SIGNALS_EVERY_S - _TRANSIT_S
         with ExitStack() as afterwards:
             try:
                 self._pull(signals=final or late or self._rig.speed > 1)
@@ -258,7 +265,10 @@ class Session:
             return _HURRY_S if waiting.kind != "sliding" and self._recalled.is_set() else _TRANSIT_S
         now_s = self._rig.now_s()
         until_s = (pipeline.epocher.due_s(now_s) - now_s) / self._rig.speed
-        return min(until_s + _TRANSIT_S, _IDLE_S) if until_s > 0 else _HURRY_S
+        longest_s = max(self._pulled_at + _SIGNALS_EVERY_S - time.monotonic(), _HURRY_S)
+        if self._scorer.paced or self._rig.speed > 1:
+            longest_s = _LOOK_S
+        return min(until_s + _TRANSIT_S if until_s > 0 else _TRANSIT_S, longest_s)
 
     def _pull(self, *, signals: bool) -> None:
         batch = self._rig.poll(signals=signals)
@@ -268,8 +278,9 @@ class Session:
             self._streams = self._rig.status()
         for signal in batch.signals:
             self._scorer.pipeline.push(signal)
-        if (devices := self._rig.devices) != self._devices:
-            self._devices, listed = devices, [asdict(device) for device in devices]
+        before, self._devices = self._devices, self._rig.devices
+        if self._devices != before:
+            listed = [asdict(device) for device in self._devices]
             self.journal.add_event(Event(self._scorer.time_s, DEVICES, {"devices": listed}))
 
     def _score(self, now_s: float, final: bool) -> None:

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 class NoStreams:
     """The rig of a service without LSL: a clock, and nothing else."""
 
-    replayed = simulated = False
+    replayed = simulated = has_news = False
     marker_problems = ()
     speed = 1.0
 

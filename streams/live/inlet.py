@@ -91,6 +91,10 @@ class Inlet:
         """How many samples liblsl holds that have not been pulled. Any thread may ask."""
         return int(self._inlet.samples_available())
 
+    @property
+    def has_samples(self) -> bool:
+        return bool(self._queue.saved_samples or self.waiting)
+
     def pull(self) -> Chunk | None:
         """What has arrived, with the clock offset added."""
         gone = self._queue.lost
@@ -173,14 +177,14 @@ class _Queue:
         self._most_bytes = None if found.replay else 4 * MAX_CHARACTERS + 4
         self._pulls = 1 if text else int(room / self._most) + 2
         self._saved: deque[Chunk] | None = None
-        self._saved_samples = 0
+        self.saved_samples = 0
         self._lock = threading.Lock()
 
     def take(self) -> list[Chunk]:
         """What has arrived, but not without end if the sender outruns us."""
         if self._saved is not None:
             with self._lock:
-                chunks, self._saved_samples = list(self._saved), 0
+                chunks, self.saved_samples = list(self._saved), 0
                 self._saved.clear()
             return chunks
         chunks = []
@@ -201,9 +205,9 @@ class _Queue:
                 if len((chunk := self._pull(0.25))[0]):
                     with self._lock:
                         saved.append(chunk)
-                        self._saved_samples += len(chunk[0])
-                        while self._saved_samples > self._room and len(saved) > 1:
-                            self._saved_samples -= len(saved.popleft()[0])
+                        self.saved_samples += len(chunk[0])
+                        while self.saved_samples > self._room and len(saved) > 1:
+                            self.saved_samples -= len(saved.popleft()[0])
         self.lost = True
 
     def _pull(self, wait_s: float) -> Chunk:

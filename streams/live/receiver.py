@@ -100,6 +100,11 @@ class Receiver:
         """`silent_s` as of the last pull: a session that is too busy to poll learns nothing."""
         return self._pulled_at_s - (self.heard_at_s or self.opened_at_s)
 
+    @property
+    def has_samples(self) -> bool:
+        """Whether any are held, or wait to be pulled."""
+        return bool(self._held or ((inlet := self.inlet) and inlet.has_samples))
+
     def pull(self) -> Chunk | None:
         """What the inlet has."""
         if self.inlet is None:

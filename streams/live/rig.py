@@ -182,6 +182,14 @@ class Rig:
             if receiver.markers and (problem := receiver.clock_problem)
         ]
 
+    @property
+    def has_news(self) -> bool:
+        """Whether a marker, or a replay's tick, awaits a `poll`. It is quick to ask."""
+        wiring = self._wiring
+        return any(playback.inlet.has_samples for playback in wiring.playbacks.values()) or any(
+            receiver.has_samples for receiver in wiring.receivers if receiver.markers
+        )
+
     def poll(self, signals: bool = True) -> Batch:
         """What has arrived, stamped no later than `now_s`. Without `signals`, only markers."""
         batch, wiring = Batch(), self._wiring

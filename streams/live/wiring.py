@@ -205,8 +205,9 @@ class Wiring:
         ]
         devices = [one.devices for one in (self, *others)]
         situation = (self._view, self._declared_by_others, resuming, troubled, devices)
-        if situation != self._situation:
-            self._situation, self._changed_at_s = situation, now_s
+        before, self._situation = self._situation, situation
+        if situation != before:
+            self._changed_at_s = now_s
         elif now_s < self._review_at_s:
             return False
         settled = now_s > self._changed_at_s + SETTLED_AFTER_S

@@ -64,7 +64,7 @@ def is_pulse_wave(trace: Trace, found: qrs.Complexes) -> bool:
     beat = np.convolve(beat, np.ones(_EDGE // 2), "valid")  # Mains and noise would add edges.
     change = (beat[_EDGE:] - beat[:-_EDGE]) / np.ptp(beat)
     bend = np.abs(change[_EDGE:] - change[:-_EDGE]).max()
-    rate_hz = qrs.FS_HZ / np.median(np.diff(found.at))
+    rate_hz = qrs.FS_HZ / dsp.median(np.diff(found.at))
     slower_edge = min(change.max(), -change.min())
     return bool(slower_edge < _LEAST_EDGE or bend < np.clip(0.37 * rate_hz, *_LEAST_BEND))
 

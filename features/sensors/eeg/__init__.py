@@ -140,7 +140,13 @@ def _reached(spectra: Spectra) -> Mask:
 
 
 def _weights(spectra: Spectra) -> Floats:
-    return band_weights(spectra.frequencies_hz, np.minimum(EDGES_HZ, spectra.frequencies_hz[-1]))
+    return _weights_of(spectra.step_hz, spectra.frequencies_hz.size)
+
+
+@lru_cache(maxsize=64)
+def _weights_of(step_hz: float, count: int) -> Floats:
+    frequencies_hz = np.arange(count) * step_hz
+    return band_weights(frequencies_hz, np.minimum(EDGES_HZ, frequencies_hz[-1]))
 
 
 def _screen(spectra: Spectra, names: Sequence[str]) -> tuple[Mask, Floats, list[str]]:
@@ -163,7 +169,7 @@ def _screen(spectra: Spectra, names: Sequence[str]) -> tuple[Mask, Floats, list[
 
     weights = _weights(spectra)
     rms_uv = spectra.rms_uv(weights.sum(axis=1) * spectra.low_pass)
-    typical_uv = float(np.median(rms_uv[usable]))
+    typical_uv = dsp.median(rms_uv[usable])
     if not RMS_UV[0] <= typical_uv <= RMS_UV[1]:
         reason = (
             f"an amplitude of {typical_uv:.2g} µV is not plausible, so the unit is suspect "
@@ -186,7 +192,7 @@ def _screen(spectra: Spectra, names: Sequence[str]) -> tuple[Mask, Floats, list[
     if good.sum() >= 3 and reached[_BETA]:
         # Blinks and the alpha rhythm make a sound channel loud, but not above 13 Hz.
         fast_uv = np.sqrt(bands[:, _BETA:].sum(axis=1))
-        median_uv = np.median(fast_uv[good])
+        median_uv = dsp.median(fast_uv[good])
         reject(good & (fast_uv < median_uv / OUTLIER) & (fast_uv < 0.5), "almost no signal")
         reject(good & (fast_uv > median_uv * OUTLIER) & (fast_uv > 20), "strong noise")
     spatial = spectra.covariance(usable)
@@ -217,8 +223,8 @@ def _uncorrelated(spatial: Floats, good: Mask) -> Mask:
         sd_uv = np.sqrt(spatial.diagonal()) + 1e-9
         np.fill_diagonal(spatial, 0)
         best = np.abs(spatial / sd_uv).max(axis=1) / sd_uv
-        if np.median(best) > CORRELATED:
-            lone[rows] = (best < UNCORRELATED) & (sd_uv > 0.5 * np.median(sd_uv))
+        if dsp.median(best) > CORRELATED:
+            lone[rows] = (best < UNCORRELATED) & (sd_uv > 0.5 * dsp.median(sd_uv))
     return lone
 
 

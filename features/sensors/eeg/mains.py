@@ -40,8 +40,9 @@ def remove(spectra: Spectra, mains_hz: float | None) -> None:
                 level[:, None] / np.maximum(density[:, line], 1e-6 * level[:, None] + 1e-30)
             )
             gains[~humming] = 1
-            spectra.bins[..., line[0] : line[-1] + 1] *= gains[:, None].astype(np.float32)
-            spectra.changed()
+            band = slice(line[0], line[-1] + 1)
+            spectra.bins[..., band] *= gains[:, None].astype(np.float32)
+            spectra.changed(band)
 
 
 def _hum(spectra: Spectra, line_hz: float) -> NDArray[np.float32]:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from physiotrust.features.sensors import montage
+from physiotrust.features.sensors import dsp, montage
 from physiotrust.features.sensors.dsp import Floats, Mask
 from physiotrust.features.sensors.eeg.spectra import SPATIAL_HZ, Spectra
 from physiotrust.features.sensors.measurement import Calibration
@@ -101,9 +101,11 @@ def remove(
         unmixing[segment] = solved[key]
     patterns = np.zeros(unmixing.shape[:0:-1], dtype=np.float32)
     patterns[rows] = mixing
-    by_segment = spectra.parts[..., : 2 * spectra.bins_of(SPATIAL_HZ).stop].swapaxes(0, 1)
-    by_segment -= patterns @ (unmixing @ by_segment)
-    spectra.changed()
+    stop = spectra.bins_of(SPATIAL_HZ).stop
+    parts = spectra.parts[..., : 2 * stop]
+    sources = (unmixing @ parts.swapaxes(0, 1)).swapaxes(0, 1)
+    parts -= np.tensordot(patterns, sources, 1)
+    spectra.changed(slice(stop))
 
 
 def _with_new_noise(baseline: Floats, now: Floats) -> Floats:
@@ -113,7 +115,7 @@ def _with_new_noise(baseline: Floats, now: Floats) -> Floats:
         precision = _solve(covariance, np.eye(len(baseline)))
         # The variance that the other channels leave unexplained, over what it should be.
         growth = np.vecdot(precision @ now, precision) / precision.diagonal()
-        worst, usual = growth.argmax(), max(float(np.median(growth)), 1.0)
+        worst, usual = growth.argmax(), max(dsp.median(growth), 1.0)
         if growth[worst] < NOISIER * usual:
             break
         covariance[worst, worst] += (growth[worst] - usual) / precision[worst, worst]

@@ -7,6 +7,7 @@ gain. The transforms run at 200-400 Hz whatever the amplifier's rate, in single 
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numba import njit
@@ -32,6 +33,8 @@ BRIDGED_S = 0.05
 """Gaps up to this long, such as one radio packet, are interpolated..."""
 BRIDGED_SHARE = 0.05
 """...in segments that lose no more than this share of their samples."""
+_AT_ONCE = 4
+"""So many channels' segments are still in the cache when they are transformed."""
 
 
 @dataclass(frozen=True)
@@ -68,16 +71,16 @@ class Spectra:
     @property
     def step_hz(self) -> float:
         """From one bin to the next."""
-        return self.frequencies_hz[1]
+        return float(self.frequencies_hz[1])
 
     @property
     def to_variance(self) -> np.float64:
         """Turns ``abs(bins)**2`` at low frequencies into µV²."""
         return self.to_density[0] * self.step_hz
 
-    def changed(self) -> None:
-        """Bring `power` up to date with `bins`."""
-        np.square(np.abs(self.bins, out=self.power), out=self.power)
+    def changed(self, band: slice = slice(None)) -> None:
+        """Bring `power` up to date with these `bins`."""
+        np.square(np.abs(self.bins[..., band]), out=self.power[..., band])
 
     def bins_of(self, band_hz: tuple[float, float]) -> slice:
         """The bins from the one nearest the band's low edge to that nearest its high edge."""
@@ -131,8 +134,7 @@ def transform(window: Window) -> Spectra | None:
         return None
     starts = np.concatenate([_starts(start, stop, length) for start, stop in spans])
 
-    frequencies_hz = fft.rfftfreq(length, 1 / fs_hz)
-    frequencies_hz = frequencies_hz[frequencies_hz <= TOP_HZ]
+    frequencies_hz, to_density, low_pass = _gains(window.fs_hz, step, length)
     taper = _taper(length)
     whole = np.ones((len(window.data), starts.size), dtype=np.bool_)
     rows = np.empty((len(window.data), -(-window.data.shape[1] // step)), dtype=np.float32)
@@ -155,14 +157,12 @@ def transform(window: Window) -> Spectra | None:
         round(PAD_S * DRIFT_HZ),
     )
     bins = np.empty((*whole.shape, frequencies_hz.size), dtype=np.complex64)
-    segments = np.empty((starts.size, length), dtype=np.float32)
-    # One channel at a time, so that the transform finds its segments in the cache.
-    for channel, row in enumerate(rows):
-        _cut(row, drift[channel], block, starts, taper, segments)
-        bins[channel] = fft.rfft(segments)[:, : frequencies_hz.size]
-
-    to_density = 2 / (fs_hz * float(taper @ taper)) / _droop(frequencies_hz, window.fs_hz, step)
-    low_pass = _low_pass(frequencies_hz, window.fs_hz)
+    segments = np.empty((_AT_ONCE, starts.size, length), dtype=np.float32)
+    for first in range(0, len(rows), _AT_ONCE):
+        some = slice(first, first + _AT_ONCE)
+        for row, its_drift, its_segments in zip(rows[some], drift[some], segments, strict=False):
+            _cut(row, its_drift, block, starts, taper, its_segments)
+        bins[some] = fft.rfft(segments[: len(rows) - first])[..., : frequencies_hz.size]
     return Spectra(whole, taper, bins, np.abs(bins) ** 2, frequencies_hz, to_density, low_pass)
 
 
@@ -176,12 +176,23 @@ def band_weights(frequencies_hz: Floats, edges_hz: Floats) -> Floats:
     return np.diff(past - past * np.abs(past) / 2) * width_hz
 
 
+@lru_cache(maxsize=64)
+def _gains(device_hz: float, step: int, length: int) -> tuple[Floats, Floats, Floats]:
+    """The frequencies, `to_density` and `low_pass`. Devices with a clock keep one rate."""
+    fs_hz, taper = device_hz / step, _taper(length)
+    frequencies_hz = fft.rfftfreq(length, 1 / fs_hz)
+    frequencies_hz = frequencies_hz[frequencies_hz <= TOP_HZ]
+    to_density = 2 / (fs_hz * float(taper @ taper)) / _droop(frequencies_hz, device_hz, step)
+    return frequencies_hz, to_density, _low_pass(frequencies_hz, device_hz)
+
+
 def _fast_length(n: float) -> int:
     """The nearest length with small factors: one and the same while a measured rate wobbles."""
     below, above = fft.prev_fast_len(round(n), real=True), fft.next_fast_len(round(n), real=True)
     return int(below if n - below < above - n else above)
 
 
+@lru_cache(maxsize=16)
 def _taper(length: int) -> NDArray[np.float32]:
     return np.hamming(length + 1)[:-1].astype(np.float32)
 

@@ -175,7 +175,7 @@ def _steady_pupil(track: Track) -> Course | None:
 def _pupil(times_s: Floats, pupil_mm: Floats) -> dict[str, float]:
     return {
         "pupil_mean_mm": pupil_mm.mean(),
-        "pupil_sd_mm": pupil_mm.std(),
+        "pupil_sd_mm": float(np.sqrt(dsp.variance(pupil_mm))),
         "pupil_slope_mm_per_s": dsp.slope(pupil_mm, times_s),
     }
 
@@ -194,7 +194,7 @@ def _blinks(track: Track, minutes: float) -> dict[str, float]:
 def _movements(track: Track, minutes: float) -> tuple[Runs, dict[str, float]]:
     """The fixations, cut to the epoch's spans, and the features of them and of the saccades."""
     x_deg, y_deg = (np.where(track.seen, track.channels[n], np.nan) for n in ("x_deg", "y_deg"))
-    found = gaze.fixation_runs(track.times_s, x_deg, y_deg)
+    found = gaze.fixation_runs(track.times_s, x_deg, y_deg, track.step_s)
     found = np.concatenate([np.clip(found, start, stop) for start, stop in track.spans])
     found = found[found[:, 1] > found[:, 0]]
     points = np.column_stack([_run_means(axis, found) for axis in (x_deg, y_deg)])

@@ -61,7 +61,7 @@ def fixations(times_s: ArrayLike, x_deg: ArrayLike, y_deg: ArrayLike) -> Floats:
         The times of each one's first and last sample.
     """
     times, x, y = _in_order(times_s, x_deg, y_deg)
-    return times[fixation_runs(times, x, y) - (0, 1)]
+    return times[fixation_runs(times, x, y, typical_step_s(times)) - (0, 1)]
 
 
 def blinks(times_s: ArrayLike, confidence: ArrayLike) -> Floats:
@@ -78,12 +78,11 @@ def blinks(times_s: ArrayLike, confidence: ArrayLike) -> Floats:
         The times of each one's first and last sample.
     """
     times, level = _in_order(times_s, confidence)
-    return times[blink_runs(times, level) - (0, 1)]
+    return times[blink_runs(times, level, typical_step_s(times)) - (0, 1)]
 
 
-def fixation_runs(times_s: Floats, x_deg: Floats, y_deg: Floats) -> Runs:
-    """`fixations` as sample ranges, for strictly ascending times."""
-    step_s = typical_step_s(times_s)
+def fixation_runs(times_s: Floats, x_deg: Floats, y_deg: Floats, step_s: float) -> Runs:
+    """`fixations` as sample ranges, for strictly ascending times and their typical step."""
     missing = dsp.lost(x_deg) | dsp.lost(y_deg) | frozen(x_deg, y_deg, step_s)
     if missing.sum() > times_s.size - 3 or step_s > MAX_STEP_S:
         return np.empty((0, 2), dtype=np.intp)
@@ -110,17 +109,16 @@ def fixation_runs(times_s: Floats, x_deg: Floats, y_deg: Floats) -> Runs:
 
     glide_deg_s = _glide_deg_s(times_s, x_deg, y_deg, still)
     glide_deg = glide_deg_s * durations_s(times_s, still, step_s)
-    usual_deg_s = np.median(glide_deg_s.repeat(still[:, 1] - still[:, 0]))
+    usual_deg_s = dsp.median(glide_deg_s.repeat(still[:, 1] - still[:, 0]))
     limit_deg_s = max(PURSUIT * usual_deg_s, PURSUIT_DEG_S)
     return still[(glide_deg <= PURSUIT_DEG) | (glide_deg_s <= limit_deg_s)]
 
 
-def blink_runs(times_s: Floats, confidence: Floats) -> Runs:
-    """`blinks` as sample ranges, for strictly ascending times.
+def blink_runs(times_s: Floats, confidence: Floats, step_s: float) -> Runs:
+    """`blinks` as sample ranges, for strictly ascending times and their typical step.
 
     A blink is a stretch of unusable samples in which the lid hides about half of the pupil or more.
     """
-    step_s = typical_step_s(times_s)
     if step_s > MAX_STEP_S:
         return np.empty((0, 2), dtype=np.intp)
     lid_down = _majority(confidence < CONFIDENT, round(FLICKER_S / step_s))
@@ -161,7 +159,9 @@ def covered(runs: Runs, n_samples: int) -> Mask:
     """Which samples lie in one of the ascending, separate runs."""
     edges = np.concatenate([[0], runs.ravel(), [n_samples]])
     lengths = edges[1:] - edges[:-1]
-    return np.repeat(np.arange(lengths.size) % 2 == 1, lengths)
+    inside = np.zeros(lengths.size, dtype=np.bool_)
+    inside[1::2] = True
+    return inside.repeat(lengths)
 
 
 def count_in(mask: Mask, runs: Runs) -> NDArray[np.intp]:
@@ -201,7 +201,7 @@ def _speed_and_noise(
     lost = missing[::stride]
     for reach in sorted({max(round(smoothing_s / step_s), 1) for smoothing_s in SMOOTHING_S}):
         speed = _speed_deg_s(times_s, x_deg, y_deg, reach)
-        overall = 0.0 if lost.all() else np.median(speed[::stride][~lost])
+        overall = 0.0 if lost.all() else dsp.median(speed[::stride][~lost])
         if overall < NOISE_DEG_S:
             break
     size = 2 * round(NOISE_WINDOW_S / step_s / stride / 2) + 1
@@ -231,11 +231,10 @@ def _glide_deg_s(times_s: Floats, x_deg: Floats, y_deg: Floats, runs: Runs) -> F
 
 def _speed_deg_s(times_s: Floats, x_deg: Floats, y_deg: Floats, reach: int) -> Floats:
     """Speed between the mean of `reach` samples from each one on, and that of those before it."""
-    triangle = np.convolve(np.ones(reach), np.ones(reach))
-    dt, dx, dy = (
-        np.convolve(np.diff(values), triangle)[reach - 1 : reach + values.size - 2]
-        for values in (times_s, x_deg, y_deg)
-    )
+    dt, dx, dy = steps = [values[1:] - values[:-1] for values in (times_s, x_deg, y_deg)]
+    if reach > 1:
+        triangle = np.convolve(np.ones(reach), np.ones(reach))
+        dt, dx, dy = (np.convolve(s, triangle)[reach - 1 : reach - 1 + s.size] for s in steps)
     speed = np.sqrt(dx * dx + dy * dy) / np.maximum(dt, 1e-9)
     return np.concatenate([speed[:1], speed])
 

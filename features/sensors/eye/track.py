@@ -38,14 +38,15 @@ class Track:
 def track_of(window: Window) -> Track:
     """Find where the tracker had the eye: by its confidence, or else by its marks of a loss."""
     n_samples = window.data.shape[1]
-    times_s = np.arange(n_samples) / window.fs_hz
-    if window.times_s is not None:
+    if window.times_s is None:
+        times_s = np.arange(n_samples) / window.fs_hz
+    else:
         # Durations often equal a limit exactly, and the clock's zero must not tip them.
         times_s = np.round(window.times_s - window.times_s[:1], 6)
-    channels, too_slow = {}, set()
-    for name, row in zip(window.channels, window.data, strict=True):
-        if not (missing := dsp.lost(row)).all():
-            channels[name] = np.where(missing, np.nan, row).astype(np.float64, copy=False)
+    data, missing, too_slow = window.data.astype(np.float64), dsp.lost(window.data), set()
+    data[missing] = np.nan
+    rows = zip(window.channels, data, missing.all(axis=1), strict=True)
+    channels = {name: row for name, row, empty in rows if not empty}
     has_gaze = {"x_deg", "y_deg"} <= channels.keys()
     if has_gaze:
         marked = _marks_a_loss(channels["x_deg"], channels["y_deg"])
@@ -65,9 +66,9 @@ def track_of(window: Window) -> Track:
         if "pupil_mm" in channels and not (has_gaze and "pupil_mm" in too_slow):
             found &= channels["pupil_mm"] > 0
         confidence = found.astype(np.float64)
-    blinks = gaze.blink_runs(times_s, confidence)
-    seen = (confidence >= gaze.CONFIDENT) & ~gaze.covered(blinks, n_samples)
     step_s = gaze.typical_step_s(times_s)
+    blinks = gaze.blink_runs(times_s, confidence, step_s)
+    seen = (confidence >= gaze.CONFIDENT) & ~gaze.covered(blinks, n_samples)
     if has_gaze:
         seen &= ~gaze.frozen(channels["x_deg"], channels["y_deg"], step_s)
     return Track(times_s, step_s, channels, window.spans, window.inside, seen, blinks)
@@ -78,7 +79,7 @@ def _marks_a_loss(x_deg: Floats, y_deg: Floats) -> Mask:
     origin = (x_deg == y_deg) & ((x_deg == 0) | (x_deg == -1))
     beyond = (np.abs(x_deg) > MAX_DEG) | (np.abs(y_deg) > MAX_DEG)
     # Gaze in pixels is beyond too, but takes many values there, and is reported as such.
-    if np.unique(x_deg[beyond]).size > 3:
+    if beyond.any() and np.unique(x_deg[beyond]).size > 3:
         beyond &= 2 * np.count_nonzero(beyond) < np.count_nonzero(~np.isnan(x_deg))
     if origin.any():
         # A living eye trembles, so it does not sit on one exact point. Drawn gaze may.
@@ -92,13 +93,15 @@ def _fill_skipped_rows(times_s: Floats, values: Floats) -> float:
 
     That is 0 for a channel in every row. Values that it should have had stay lost.
     """
-    at = np.flatnonzero(~np.isnan(values))
-    if at.size < 3 or 20 * at.size > 19 * values.size:
+    known = ~np.isnan(values)
+    if (count := np.count_nonzero(known)) < 3 or 20 * count > 19 * values.size:
         return 0.0
     # Losses come in runs. A slower channel skips rows all the time, if not after each value.
-    rows = np.diff(at)
-    if 5 * np.count_nonzero(rows > 1) < rows.size:
+    skips = np.count_nonzero(known[1:] > known[:-1]) - (not known[0])
+    if 5 * skips < count - 1:
         return 0.0
+    at = np.flatnonzero(known)
+    rows = np.diff(at)
     period = np.median(rows[rows > 1])
     following = np.searchsorted(at, np.arange(at[0], at[-1]), side="right")
     skipped = at[0] + np.flatnonzero(rows[following - 1] <= 1.5 * period)

@@ -200,7 +200,7 @@ def _texture(rows: Floats) -> Floats:
     """
     rough, skipping = dsp.roughness(rows), dsp.roughness(rows[..., ::2])
     from_white = np.maximum(np.abs(rough - 1), np.abs(skipping - 1) / np.sqrt(2))
-    return np.array([rows.mean(axis=-1), rows.std(axis=-1) * np.sqrt(rough), rough, from_white])
+    return np.array([rows.mean(axis=-1), np.sqrt(dsp.variance(rows) * rough), rough, from_white])
 
 
 def _band_pass(hb_umol: Floats, fs_hz: float) -> Floats:
