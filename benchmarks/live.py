@@ -116,16 +116,17 @@ def await_estimates(client, ids):
 def poll(port, ids, seconds, results):
     """200 requests a second. Each is timed from when it was due, so a stall counts in full."""
     connection, latencies_s = http.client.HTTPConnection("127.0.0.1", port), []
-    zero_s = time.perf_counter()
+    results.put("started")
+    zero_s, stale = time.perf_counter(), 0
     for index in range(int(seconds * 200)):
         due_s = zero_s + index / 200
         if (early_s := due_s - time.perf_counter()) > 0:
             time.sleep(early_s)
             due_s = time.perf_counter()
         connection.request("GET", f"/v1/sessions/{ids[index % len(ids)]}/state")
-        connection.getresponse().read()
+        stale += bool(re.search(rb'"trust": ?null', connection.getresponse().read()))
         latencies_s.append(time.perf_counter() - due_s)
-    results.put(latencies_s)
+    results.put((latencies_s, stale / len(latencies_s)))
 
 
 async def listen(port, ids, seconds):
@@ -151,9 +152,15 @@ async def listen(port, ids, seconds):
 
 
 def cpu_share(process, work):
-    before_s, started_s = sum(process.cpu_times()[:2]), time.perf_counter()
+    """In cores, with the process's feature workers but not its retraining."""
+    workers = [child for child in process.children() if "--multiprocessing-fork" in child.cmdline()]
+
+    def spent_s():
+        return sum(sum(each.cpu_times()[:2]) for each in (process, *workers))
+
+    before_s, started_s = spent_s(), time.perf_counter()
     result = work()
-    return result, (sum(process.cpu_times()[:2]) - before_s) / (time.perf_counter() - started_s)
+    return result, (spent_s() - before_s) / (time.perf_counter() - started_s)
 
 
 def spread_ms(seconds):
@@ -165,8 +172,8 @@ def load(folder, seconds, count):
     with service(folder) as (client, process), operators(client, count) as ids:
         port = client.base_url.port
         await_estimates(client, ids)
-        print("| p50 / p99 / worst, ms | Epoch to WebSocket | Sliding window | REST state | CPU |")
-        print("| --- " * 5 + "|")
+        columns = "Epoch to WebSocket | Sliding window | REST state | No estimate | CPU"
+        print(f"| p50 / p99 / worst, ms | {columns} |\n" + "| --- " * 6 + "|", flush=True)
         for name in ("Serving", "Serving and retraining"):
             if "retraining" in name:
                 options = {"features": "*", "repeats": 1000, "splits": 100, "force": True}
@@ -179,9 +186,11 @@ def load(folder, seconds, count):
                 job = reply.raise_for_status().json()["id"]
             results = SPAWN.Queue()
             SPAWN.Process(target=poll, args=(port, ids, seconds, results), daemon=True).start()
+            results.get()
             pushed, cores = cpu_share(process, lambda: asyncio.run(listen(port, ids, seconds)))
-            cells = map(spread_ms, (pushed["epoch"], pushed["sliding"], results.get()))
-            print(f"| {name} | {' | '.join(cells)} | {cores:.2f} cores |", flush=True)
+            polled, stale = results.get()
+            cells = " | ".join(map(spread_ms, (pushed["epoch"], pushed["sliding"], polled)))
+            print(f"| {name} | {cells} | {stale:.1%} | {cores:.2f} cores |", flush=True)
         if (status := client.get(f"/v1/jobs/{job}").json()["status"]) != "running":
             raise SystemExit(f"The retraining job was {status} before the measurement ended.")
         client.post(f"/v1/jobs/{job}/cancel")

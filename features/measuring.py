@@ -102,6 +102,10 @@ Runner = Callable[[Segment, Sequence[Job]], list[Result]]
 """Gives the results of a segment's jobs, in their order."""
 
 
+class Skipped(Exception):
+    """Raised by a `Runner` that has no time for a sliding window before the next is due."""
+
+
 def run_here(segment: Segment, jobs: Sequence[Job]) -> list[Result]:
     return [job.run() for job in jobs]
 

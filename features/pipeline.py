@@ -10,7 +10,7 @@ import numpy as np
 
 from physiotrust.errors import ConflictError
 from physiotrust.events import FIELDS, SETUP, EpochRule, Event, unused
-from physiotrust.features.measuring import Job, Part, Result, Runner, failure, run_here
+from physiotrust.features.measuring import Job, Part, Result, Runner, Skipped, failure, run_here
 from physiotrust.features.ratings import RatingIndex
 from physiotrust.features.row import Row
 from physiotrust.features.sensors import responses
@@ -160,7 +160,10 @@ class Pipeline:
                 self.task.feed(item)
                 yield item
             elif item.kind != "sliding" or not (self.waiting and ready(self.waiting)):
-                row = self._known.pop(item, None) or self.measure(item)
+                try:
+                    row = self._known.pop(item, None) or self.measure(item)
+                except Skipped:
+                    continue
                 self._calibrations |= row.calibrations
                 yield row
 
@@ -182,7 +185,6 @@ class Pipeline:
             if current := self._still_current(sensor, segment):
                 found[sensor] = current
                 continue
-            self._latest.pop(sensor, None)
             try:
                 jobs += filter(None, [self._job(sensor, segment)])
             except Exception as error:

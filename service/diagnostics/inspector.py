@@ -8,14 +8,13 @@ from contextlib import closing
 from pathlib import Path
 
 import anyio
-import psutil
 
 from physiotrust.errors import DataError, PhysiotrustError
+from physiotrust.priority import give_way
 from physiotrust.service.storage.logs import stored_source
 from physiotrust.service.storage.store import Store
 
 _REFUSED = 2
-_NICE = 10
 
 log = logging.getLogger(__name__)
 
@@ -46,10 +45,7 @@ def _draw(root: Path, session: str) -> bytes:
 
 def main() -> None:
     root = Path(os.environ["PHYSIOTRUST_HOME"])
-    if sys.platform == "win32":
-        psutil.Process().nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
-    else:
-        os.nice(_NICE)
+    give_way()
     try:
         sys.stdout.buffer.write(_draw(root, sys.argv[1]))
     except PhysiotrustError as error:

@@ -46,6 +46,7 @@ _LOOK_S = 0.125  # the longest that an unforeseen marker waits
 _HURRY_S = 0.004  # the same, while a segment waits for its end marker or last samples
 _TRANSIT_S = 0.04  # devices send in chunks, so a window's last samples come about this late
 _SIGNALS_EVERY_S = 0.5
+_PATIENCE_S = 0.8
 _HEARTBEAT_S = 1.1  # a little over the sliding estimate's second, which then makes it needless
 _LOG_EVERY_S = 30.0
 _RESUME_TAIL_S = 600.0
@@ -82,7 +83,7 @@ class Session:
         entries, last = read_log(store, info), store.last_snapshot(info.id)
         self._seq = last.seq if last else 0
         self._scorer = Scorer(self.study, info, model, store.rows(info.id))
-        self._scorer.pipeline.runner = workers.run
+        self._scorer.pipeline.runner = workers.runner(self._patience_s)
         kept = next((e.fields["devices"] for e in reversed(entries) if e.type == DEVICES), ())
         self._devices = tuple(Device(**each) for each in kept)
         # After a reboot the LSL clock starts anew, while the session's must run on.
@@ -269,6 +270,12 @@ class Session:
         if self._scorer.paced or self._rig.speed > 1:
             longest_s = _LOOK_S
         return min(until_s + _TRANSIT_S if until_s > 0 else _TRANSIT_S, longest_s)
+
+    def _patience_s(self) -> float:
+        """How long a sliding window may wait for a worker, and delay no later segment."""
+        now_s = self._rig.now_s()
+        left_s = self._scorer.pipeline.epocher.expected_end_s(now_s) - now_s
+        return max(min(left_s, _PATIENCE_S) / self._rig.speed, _HURRY_S)
 
     def _pull(self, *, signals: bool) -> None:
         batch = self._rig.poll(signals=signals)

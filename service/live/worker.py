@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from physiotrust.features.measuring import Job, Result
+from physiotrust.priority import BACKGROUND, give_way
 from physiotrust.service.live.warmup import keep_freed_memory, warm_up_sensors
 
 SHARED_BYTES = 2**23
@@ -107,6 +108,7 @@ def _work(pipe: Connection, memory: Any) -> None:
     _shared = np.frombuffer(memory, np.uint8)
     _shared.flags.writeable = False
     keep_freed_memory()
+    give_way(BACKGROUND // 2)  # after requests and samples, and before retraining
     warm_up_sensors()
     with threadpool_limits(1), suppress(EOFError, OSError):
         pipe.send(None)

@@ -6,14 +6,16 @@ window itself.
 
 import itertools
 import logging
+import math
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from queue import Empty, PriorityQueue
 
 import psutil
 
-from physiotrust.features.measuring import Job, Result, run_here
+from physiotrust.features.measuring import Job, Result, Runner, Skipped, run_here
 from physiotrust.service.live.scheduler import Scheduler
 from physiotrust.service.live.worker import Worker, WorkerError
 from physiotrust.streams.timing.epochs import Segment
@@ -24,9 +26,9 @@ SESSIONS_PER_WORKER = 4
 MAX_WORKERS = 8
 _RETRY_S = 5.0
 _LOOK_S = 0.5
-_PRIORITY = {"epoch": 0, "sliding": 1, "trial_baseline": 2, "session_baseline": 2}
 
-_Order = tuple[int, int, Sequence[Job], Future[list[Result]]]
+_Reply = Future[list[Result]]
+_Order = tuple[float, int, Sequence[Job], _Reply]
 
 
 class Workers:
@@ -60,29 +62,36 @@ class Workers:
                 self._threads.append(threading.Thread(target=self._serve, daemon=True))
                 self._threads[-1].start()
 
-    def run(self, segment: Segment, jobs: Sequence[Job]) -> list[Result]:
-        """A `Runner` for a session's thread, which gives up its slot while it waits."""
-        # A lab's own functions stay in the process that has checked and loaded them.
-        if not (self._ready and jobs) or jobs[0].settings.functions:
-            return run_here(segment, jobs)
-        # An epoch's sensors are shared out, and its session takes those that no worker has begun.
-        hurried = segment.kind == "epoch"
-        batches = [[job] for job in jobs] if hurried else [jobs]
-        orders = [(batch, Future[list[Result]]()) for batch in batches]
-        for batch, reply in orders:
-            self._queue.put((_PRIORITY[segment.kind], next(self._numbers), batch, reply))
-        done: dict[object, list[Result]] = {}
-        for batch, reply in reversed(orders) if hurried else ():
-            if reply.cancel():
-                done[reply] = run_here(segment, batch)
-        if awaited := [reply for _, reply in orders if reply not in done]:
-            with self.scheduler.away(urgent=hurried):
-                self._await(awaited)
-        for batch, reply in orders:
-            if reply not in done:
-                failed = reply.cancelled() or reply.exception()
-                done[reply] = run_here(segment, batch) if failed else reply.result()
-        return [result for _, reply in orders for result in done[reply]]
+    def runner(self, patience_s: Callable[[], float]) -> Runner:
+        """For one session, whose sliding windows may each wait `patience_s` for a worker.
+
+        When there is no time for all, those go first whose session has the oldest estimate.
+        """
+        served_at = 0.0
+
+        def run(segment: Segment, jobs: Sequence[Job]) -> list[Result]:
+            nonlocal served_at
+            # A lab's own functions stay in the process that has checked and loaded them.
+            if not (self._ready and jobs) or jobs[0].settings.functions:
+                return run_here(segment, jobs)
+            asked_at = time.monotonic()
+            if segment.kind == "epoch":
+                results = self._share_out(segment, jobs)
+            elif segment.kind == "sliding":
+                reply = self._order(served_at, jobs)
+                with self.scheduler.away(urgent=False):
+                    if wait([reply], patience_s()).not_done and reply.cancel():
+                        raise Skipped
+                    wait([reply])
+                results = _results(reply, segment, jobs)
+            else:
+                reply = self._order(asked_at, jobs)
+                self._await([reply], urgent=False)
+                results = _results(reply, segment, jobs)
+            served_at = asked_at
+            return results
+
+        return run
 
     def close(self) -> None:
         """End the processes. Sessions that still run measure for themselves."""
@@ -90,10 +99,28 @@ class Workers:
         for thread in self._threads:
             thread.join()
 
-    def _await(self, replies: list[Future[list[Result]]]) -> None:
-        while replies := list(wait(replies, _LOOK_S).not_done):
-            if not self._ready:
-                replies = [reply for reply in replies if not reply.cancel()]
+    def _order(self, rank: float, jobs: Sequence[Job]) -> _Reply:
+        reply = _Reply()
+        self._queue.put((rank, next(self._numbers), jobs, reply))
+        return reply
+
+    def _share_out(self, segment: Segment, jobs: Sequence[Job]) -> list[Result]:
+        """An epoch goes sensor by sensor, and its session takes those that no worker has begun."""
+        replies = [self._order(-math.inf, [job]) for job in jobs]
+        for index in reversed(range(len(jobs))):
+            if replies[index].cancel():
+                replies[index] = _Reply()
+                replies[index].set_result([jobs[index].run()])
+        self._await(replies, urgent=True)
+        pairs = zip(replies, jobs, strict=True)
+        return [_results(reply, segment, [job])[0] for reply, job in pairs]
+
+    def _await(self, replies: list[_Reply], *, urgent: bool) -> None:
+        if not all(reply.done() for reply in replies):
+            with self.scheduler.away(urgent=urgent):
+                while replies := list(wait(replies, _LOOK_S).not_done):
+                    if not self._ready:
+                        replies = [reply for reply in replies if not reply.cancel()]
 
     def _serve(self) -> None:
         while not self._stopping.is_set():
@@ -121,3 +148,7 @@ class Workers:
                 except Exception as error:
                     reply.set_exception(error)
                     raise WorkerError(str(error)) from error
+
+
+def _results(reply: _Reply, segment: Segment, jobs: Sequence[Job]) -> list[Result]:
+    return run_here(segment, jobs) if reply.cancelled() or reply.exception() else reply.result()

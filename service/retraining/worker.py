@@ -13,13 +13,13 @@ from filelock import FileLock
 
 from physiotrust.errors import PhysiotrustError
 from physiotrust.home import home
+from physiotrust.priority import give_way
 from physiotrust.service.retraining.jobs import JobRecord, Jobs, Order
 from physiotrust.service.schemas.models import JobStatus, Outcome
 
 log = logging.getLogger(__name__)
 
 _TICK_S = 0.2
-_NICE = 10
 
 
 class Worker:
@@ -98,10 +98,7 @@ def main() -> None:
     with (claim := jobs.claim()):
         print(flush=True)
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # nobody reads the pipe any more
-        if sys.platform == "win32":
-            psutil.Process().nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
-        else:
-            os.nice(_NICE)
+        give_way()
         if (record := jobs.read(sys.argv[1])) is not None:
             Worker(jobs, record, claim).run(order)
 

@@ -4,6 +4,7 @@ import json
 import math
 import time
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Self
 
 from physiotrust import clock
@@ -44,7 +45,7 @@ class Snapshot:
         """The state with its ages as they are now. One that nobody renews is withdrawn."""
         elapsed_s, body = self.elapsed_s, self.state
         if live and elapsed_s > min(STALE_S, self.ok_for_s):
-            body = self._behind(sensors_too=elapsed_s > STALE_S)
+            body = _behind(body, sensors_too=elapsed_s > STALE_S)
         age, baseline_age = (
             "null" if age_s is None else f"{age_s + elapsed_s:.3f}"
             for age_s in (self.age_s, self.baseline_age_s)
@@ -54,8 +55,10 @@ class Snapshot:
 
     def ended(self, storage_error: str | None = None) -> Self:
         """The last state of a session, which follows this one."""
-        stage = json.loads(self.state)["stage"] | {"phase": "ended", "ask": [], "next": None}
-        state = self._withdrawn(
+        last = json.loads(self.state)
+        stage = last["stage"] | {"phase": "ended", "ask": [], "next": None}
+        state = _withdrawn(
+            last,
             status="ended",
             detail="The session has ended.",
             seq=self.seq + 1,
@@ -65,17 +68,20 @@ class Snapshot:
         )
         return replace(self, seq=self.seq + 1, state=state)
 
-    def _behind(self, *, sensors_too: bool) -> str:
-        state = json.loads(self.state)
-        stale = {"status": "stale", "detail": "The service has fallen behind."}
-        sensors = {
-            name: sensor | stale if sensors_too and sensor["status"] == "ok" else sensor
-            for name, sensor in state.get("sensors", {}).items()
-        }
-        if state["status"] in ("ok", "held"):
-            return self._withdrawn(**stale, sensors=sensors)
-        return json.dumps(state | {"sensors": sensors})
 
-    def _withdrawn(self, **changes: Any) -> str:
-        nothing: dict[str, Any] = {"trust": None, "estimates": {}, "takeover": None, "events": []}
-        return json.dumps(json.loads(self.state) | nothing | changes)
+@lru_cache(maxsize=256)  # it is asked for most when there is least time
+def _behind(body: str, sensors_too: bool) -> str:
+    state = json.loads(body)
+    stale = {"status": "stale", "detail": "The service has fallen behind."}
+    sensors = {
+        name: sensor | stale if sensors_too and sensor["status"] == "ok" else sensor
+        for name, sensor in state.get("sensors", {}).items()
+    }
+    if state["status"] in ("ok", "held"):
+        return _withdrawn(state, **stale, sensors=sensors)
+    return json.dumps(state | {"sensors": sensors})
+
+
+def _withdrawn(state: dict[str, Any], **changes: Any) -> str:
+    nothing: dict[str, Any] = {"trust": None, "estimates": {}, "takeover": None, "events": []}
+    return json.dumps(state | nothing | changes)

@@ -145,7 +145,7 @@ def _weights(spectra: Spectra) -> Floats:
 
 @lru_cache(maxsize=64)
 def _weights_of(step_hz: float, count: int) -> Floats:
-    frequencies_hz = np.arange(count) * step_hz
+    frequencies_hz = np.arange(count, dtype=np.float64) * step_hz
     return band_weights(frequencies_hz, np.minimum(EDGES_HZ, frequencies_hz[-1]))
 
 

@@ -45,7 +45,7 @@ def track_of(window: Window) -> Track:
         times_s = np.round(window.times_s - window.times_s[:1], 6)
     data, missing, too_slow = window.data.astype(np.float64), dsp.lost(window.data), set()
     data[missing] = np.nan
-    rows = zip(window.channels, data, missing.all(axis=1), strict=True)
+    rows = zip(window.channels, data, np.asarray(missing.all(axis=1)), strict=True)
     channels = {name: row for name, row, empty in rows if not empty}
     has_gaze = {"x_deg", "y_deg"} <= channels.keys()
     if has_gaze:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from physiotrust.features.measuring import Skipped
 from physiotrust.features.pipeline import Pipeline
 from physiotrust.features.row import Row
 from physiotrust.sensors import sensor_kind
@@ -49,7 +51,8 @@ class Monitor:
             end_s = now_s - 0.5  # the last samples may still be on their way
             start_s = max(end_s - self._pipeline.settings.epoch_s, min(self._first_s.values()))
             if end_s - start_s >= min(_LEAST_S, self._pipeline.settings.epoch_s):
-                self.see(self._pipeline.measure(Segment("sliding", ((start_s, end_s),), 0, 0)))
+                with suppress(Skipped):
+                    self.see(self._pipeline.measure(Segment("sliding", ((start_s, end_s),), 0, 0)))
 
     def states(
         self,
