@@ -98,7 +98,7 @@ def watch(client: httpx.Client, sessions: list[str], demo: psutil.Process, secon
     print(
         f"Oldest of {len(ages_s)} ok states {max(ages_s, default=np.nan):.1f} s; {stale:.1%} stale"
     )
-    print(f"Cores: the service {cores[0]:.2f}, the simulated devices {cores[1:].sum():.2f}")
+    print(f"Cores: the service {cores[0]:.2f}, its workers and the devices {cores[1:].sum():.2f}")
     print(f"Memory: {sum(p.memory_info().rss for p in processes) / 1e9:.1f} GB", flush=True)
 
 

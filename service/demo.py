@@ -1,7 +1,9 @@
 """A model of simulated people, and simulated operators to watch over real LSL."""
 
 import multiprocessing
+import os
 import signal
+import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -18,8 +20,8 @@ STUDY = study_for(COHORT)
 MODEL = Path(__file__).with_name("demo_model.json")
 """It lets the demo start without training. `python -m physiotrust.service.demo` makes it anew."""
 MAX_TRIALS = 6
-TICK_S = 0.2
-"""The simulated devices send this much signal at a time."""
+TICK_S = 0.5
+"""The simulated devices send this much signal at a time, which is what a session pulls at once."""
 TRIALS_IN_ALL = 24
 """With many operators each gets a shorter session, which repeats, to save time and memory."""
 
@@ -64,6 +66,10 @@ def _play(participants: Sequence[str], pipe: Connection) -> None:
     # search every port for its lost outlet, and hundreds of those stall the computer.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_IGN)
+    if sys.platform == "linux":
+        # Or liblsl's sending thread would take the core from the player at every sample.
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     trials = max(min(TRIALS_IN_ALL // len(participants), MAX_TRIALS), 1)
     design = replace(COHORT, trials=trials, epochs=8)
     with ExitStack() as players, suppress(EOFError, OSError):

@@ -230,7 +230,7 @@ class Session:
 
     def _step(self, *, final: bool = False) -> None:
         """Apply what has arrived, score what is due, and then answer those who wait."""
-        late = time.monotonic() - self._pulled_at > _SIGNALS_EVERY_S - _TRANSIT_S
+        late = time.monotonic() - self._pulled_at > _SIGNALS_EVERY_S - _LOOK_S
         with ExitStack() as afterwards:
             try:
                 self._pull(signals=final or late or self._rig.speed > 1)
@@ -264,12 +264,14 @@ class Session:
             return 0.0
         if waiting := pipeline.waiting:
             return _HURRY_S if waiting.kind != "sliding" and self._recalled.is_set() else _TRANSIT_S
-        now_s = self._rig.now_s()
-        until_s = (pipeline.epocher.due_s(now_s) - now_s) / self._rig.speed
+        rig, now_s = self._rig, self._rig.now_s()
         longest_s = max(self._pulled_at + _SIGNALS_EVERY_S - time.monotonic(), _HURRY_S)
-        if self._scorer.paced or self._rig.speed > 1:
+        if self._scorer.paced or rig.speed > 1:
             longest_s = _LOOK_S
-        return min(until_s + _TRANSIT_S if until_s > 0 else _TRANSIT_S, longest_s)
+        elif rig.replayed:  # its clock moves only with its ticks, which are news
+            return longest_s + _LOOK_S
+        until_s = (pipeline.epocher.due_s(now_s) - now_s) / rig.speed
+        return min(max(until_s, 0.0) + _TRANSIT_S, longest_s)
 
     def _patience_s(self) -> float:
         """How long a sliding window may wait for a worker, and delay no later segment."""
