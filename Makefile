@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile -c constraints.txt --config-settings editable_mode=strict
+# Bytecode is written as modules are first used. Without it, each command would compile them again.
+unexport PYTHONDONTWRITEBYTECODE
 # A strict editable install lists its files, so a new one needs another install.
 FOLDERS := $(shell find analysis cli core features models service streams -type f ! -name '*.pyc' ! -name '*.nb?' | sort | cksum | cut -d' ' -f1)
 

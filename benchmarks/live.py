@@ -303,27 +303,39 @@ def shift(folder, seconds):
 
 
 def history(folder, _):
-    """Each earlier session has 48 rated epochs of task measures and outcomes, and no model."""
+    """Each earlier session has 48 outcomes and ratings, and there is no model."""
+
+    def post(path, **body):
+        return client.post(f"/v1/sessions{path}", json=body).raise_for_status().json()
+
+    def begin(participant):
+        began = time.perf_counter()
+        session = post("", participant=participant)["id"]
+        opened = time.perf_counter()
+        post(f"/{session}/events", type="outcome", correct=True)
+        while client.get(f"/v1/sessions/{session}/state").json()["trust"] is None:
+            time.sleep(0.005)
+        return session, (opened - began, time.perf_counter() - began)
+
     with service(None) as (client, _):
-
-        def post(path, **body):
-            return client.post(f"/v1/sessions{path}", json=body).raise_for_status().json()
-
         for _ in range(100):
-            session = post("", participant="regular")["id"]
+            session = begin("regular")[0]
             for epoch in range(48):
                 post(f"/{session}/events", type="outcome", correct=epoch % 4 > 0)
                 post(f"/{session}/ratings", value=0.7)
-        print("| | Opening, ms | To the first estimate, ms |\n| --- | --- | --- |")
-        for name in ("new", "regular"):
-            began = time.perf_counter()
-            session = post("", participant=name)["id"]
-            opened = time.perf_counter()
-            post(f"/{session}/events", type="outcome", correct=True)
-            while client.get(f"/v1/sessions/{session}/state").json()["trust"] is None:
-                time.sleep(0.005)
-            times_ms = (f"{(at - began) * 1000:.0f}" for at in (opened, time.perf_counter()))
-            print(f"| {name} | {' | '.join(times_ms)} |")
+            post(f"/{session}/end")
+        time.sleep(1)
+    times_s = {"new": [], "regular": []}
+    with service(None) as (client, _):
+        for turn in range(7):
+            for kind, participant in (("new", f"new{turn}"), ("regular", "regular")):
+                session, took_s = begin(participant)
+                times_s[kind].append(took_s)
+                post(f"/{session}/end")
+                time.sleep(0.5)
+    print("| After a restart, median ms | Opening | To the first estimate |\n| --- | --- | --- |")
+    for kind, took_s in times_s.items():
+        print(f"| {kind} | {' | '.join(f'{s * 1000:.0f}' for s in np.median(took_s, axis=0))} |")
 
 
 def main():

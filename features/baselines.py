@@ -65,7 +65,8 @@ class _Moments:
     """A running mean and SD for each feature, skipping NaN (Welford's method)."""
 
     def __init__(self, size: int) -> None:
-        self._count, self._mean, self._squares = np.zeros((3, size))
+        self.sums = np.zeros((3, size))
+        self._count, self._mean, self._squares = self.sums  # views, changed in place
 
     def add(self, values: Values) -> None:
         known = np.isfinite(values)
@@ -102,6 +103,13 @@ class References:
 
     def start_session(self) -> None:
         self._trial = self._session = np.full(len(self.raw), np.nan)
+
+    def saved(self) -> list[list[list[float]]]:
+        """The running means and SDs, which outlast a session."""
+        return [self._rests.sums.tolist(), self._epochs.sums.tolist()]
+
+    def restore(self, saved: list[list[list[float]]]) -> None:
+        self._rests.sums[:], self._epochs.sums[:] = saved
 
     def take(self, kind: str, values: Values, *, count: bool = True) -> Values | None:
         """Take a person's next row of raw values, and give its versions unless it is a baseline.

@@ -11,7 +11,7 @@ from concurrent.futures import Executor, Future
 from copy import copy
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -87,6 +87,15 @@ class Belief:
             self._steps.append(START)
             self._kernels = (DEFAULT["r0"], DEFAULT["r0"])
             self._perceived = self._state = None
+
+    def saved(self) -> list[Any]:
+        """All that outlasts a session, as JSON's types. A fit is made again from it."""
+        earlier = self._steps, self._session_start, self._at, self._judgements
+        return [*earlier, self._fit_count, self._next_fit_count]
+
+    def restore(self, saved: list[Any]) -> None:
+        self._steps, self._session_start, self._at, self._judgements = saved[:4]
+        self._fit_count, self._next_fit_count = saved[4:]
 
     def outcome(self, correct: bool) -> None:
         """The person saw the automation be right or wrong."""

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from copy import deepcopy
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -103,6 +103,24 @@ class Operator:
         self.belief.start_session()
         if self.filter:
             self.filter.start_session()
+
+    def saved(self) -> dict[str, Any]:
+        """All that outlasts a session, as JSON's types."""
+        assert self.filter is not None
+        return {
+            "references": self._references.saved(),
+            "belief": self.belief.saved(),
+            "filter": self.filter.person.saved(),
+            "rated": sorted(self.filter.rated),
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        """Take what was `saved` under the same model. A session must then be started."""
+        assert self.filter is not None
+        self._references.restore(saved["references"])
+        self.belief.restore(saved["belief"])
+        self.filter.person.restore(saved["filter"])
+        self.filter.rated = set(saved["rated"])
 
     def forget_window(self) -> None:
         """Go on without the latest window, which has become too old."""

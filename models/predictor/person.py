@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -96,6 +96,17 @@ class Person:
         self._counts = NO_OUTCOMES
         for track in self._tracks.values():
             track.start_session()
+
+    def saved(self) -> dict[str, list[Any]]:
+        """Each target's filter, which is all that outlasts a session, as JSON's types."""
+        return {
+            name: [np.asarray(field).tolist() for field in track.state]
+            for name, track in self._tracks.items()
+        }
+
+    def restore(self, saved: Mapping[str, list[Any]]) -> None:
+        for name, (covariance, means, *rest) in saved.items():
+            self._tracks[name].state = FilterState(np.array(covariance), np.array(means), *rest)
 
     def start_trial(self) -> None:
         """Begin a new average, for the targets that were rated once for each whole trial."""
@@ -190,11 +201,11 @@ class _Track:
         self._memory, self._unrated = Memory(), _Unrated()
         self._epoch: _Epoch | None = None
         self._nothing = self._read({})[0]
-        self._state = self._follow(NEW_PERSON, None, self._nothing, NO_OUTCOMES)[-1]
+        self.state = self._follow(NEW_PERSON, None, self._nothing, NO_OUTCOMES)[-1]
 
     def start_session(self) -> None:
         self._memory, self._epoch, self._unrated = Memory(), None, _Unrated()
-        self._state = self._follow(NEW_SESSION, self._state, self._nothing, NO_OUTCOMES)[-1]
+        self.state = self._follow(NEW_SESSION, self.state, self._nothing, NO_OUTCOMES)[-1]
 
     def start_trial(self) -> None:
         averaging = self.target.predictor.averaging
@@ -206,8 +217,8 @@ class _Track:
             self._age(self._unrated._replace(epochs=self._unrated.epochs + 1))
             return
         reading, self._memory = self._read(features)
-        self._epoch = _Epoch(self._state, reading, counts)
-        self._state = self._follow(MOVE, self._state, reading, counts)[-1]
+        self._epoch = _Epoch(self.state, reading, counts)
+        self.state = self._follow(MOVE, self.state, reading, counts)[-1]
 
     def outcome(self) -> None:
         if self.target.method == DAY_ONE:
@@ -216,9 +227,9 @@ class _Track:
     def _age(self, unrated: _Unrated) -> None:
         """On day one, time makes a rating less certain. It never moves the value."""
         dynamics = self.target.predictor.calibration.dynamics
-        if self._state.situation == RATED_TODAY:
+        if self.state.situation == RATED_TODAY:
             each = dynamics.drift * (1 - dynamics.persistence**2)
-            self._state = with_more_drift(self._state, each * (unrated.age - self._unrated.age))
+            self.state = with_more_drift(self.state, each * (unrated.age - self._unrated.age))
         self._unrated = unrated
 
     def rate(self, value: float | None, counts: Floats) -> None:
@@ -226,8 +237,8 @@ class _Track:
         if self._epoch is not None and not self._epoch.answered:
             self._epoch = self._epoch._replace(counts=counts, answered=True)
         if value is not None:
-            rated = self._epoch or _Epoch(self._state, self._nothing, counts)
-            self._state = self._follow(MOVE, rated.before, rated.reading, rated.counts, value)[-1]
+            rated = self._epoch or _Epoch(self.state, self._nothing, counts)
+            self.state = self._follow(MOVE, rated.before, rated.reading, rated.counts, value)[-1]
             self._unrated = _Unrated()
 
     def estimate(
@@ -239,7 +250,7 @@ class _Track:
     ) -> Estimate | None:
         target = self.target
         driven = has_outcomes(target, counts[None], 1)
-        if target.method == DAY_ONE and not (observed or driven[0] or self._state.ratings):
+        if target.method == DAY_ONE and not (observed or driven[0] or self.state.ratings):
             return None
         if not usable(target, row := self._row(features), observed | driven)[0]:
             return None
@@ -283,7 +294,7 @@ class _Track:
 
     def _serve(self, row: Floats, counts: Floats) -> Served:
         reading = self.target.predictor.read(row, memory=self._memory)[0]
-        shift, forecast, _ = self._follow(MOVE, self._state, reading, counts)
+        shift, forecast, _ = self._follow(MOVE, self.state, reading, counts)
         return self.target.predictor.serve(reading, shift, forecast)
 
     def _follow(

@@ -17,6 +17,7 @@ from physiotrust.service.live.background import BACKGROUND
 from physiotrust.service.live.inbox import ClosedError
 from physiotrust.service.live.late_ratings import add_late_rating
 from physiotrust.service.live.previews import Previews
+from physiotrust.service.live.recall import prepare_next
 from physiotrust.service.live.session import Session
 from physiotrust.service.live.sources import Sources
 from physiotrust.service.live.study_checks import fitted
@@ -276,3 +277,8 @@ class Hub:
                 if session.closed.is_set() and session.journal.flush():
                     del self._sessions[name]
                     self._claims.pop(name).release()
+                    info = session.info
+                    if info.ended_at and not (
+                        self._of(info.participant) or self._stopping.is_set()
+                    ):
+                        BACKGROUND.submit(prepare_next, self.store, info, session.model)

@@ -17,11 +17,12 @@ from physiotrust.analysis.person.operator import Operator
 from physiotrust.errors import DataError, PhysiotrustError
 from physiotrust.events import DEVICES, END, Event, checked
 from physiotrust.features.row import Row
-from physiotrust.service.live.background import BACKGROUND, earlier_sessions, recall, settle
+from physiotrust.service.live.background import BACKGROUND, settle
 from physiotrust.service.live.broadcast import Broadcast
 from physiotrust.service.live.inbox import Arrival, ClosedError, Inbox
 from physiotrust.service.live.intake import Intake, receipt, task_event
 from physiotrust.service.live.journal import Journal
+from physiotrust.service.live.recall import earlier_sessions, recall
 from physiotrust.service.live.sources import Sources
 from physiotrust.service.live.state import pacing
 from physiotrust.service.live.state.scoring import Scorer

@@ -6,7 +6,7 @@ import secrets
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from importlib.resources import files
@@ -26,13 +26,14 @@ from physiotrust.service.schemas.sessions import SessionInfo
 from physiotrust.service.storage.snapshot import Snapshot
 from physiotrust.study import Study
 
-MIGRATIONS = ("schema.sql", "schema_2.sql")
+MIGRATIONS = ("schema.sql", "schema_2.sql", "schema_3.sql")
 """The script at position n takes a database from version n to n + 1."""
 
 _SESSION = ", ".join(SessionInfo.model_fields)
 _SNAPSHOT = "seq, served_at, time_s, age_s, baseline_age_s, model_version, state"
 _SNAPSHOT_KEYS = _SNAPSHOT.split(", ")
 _SEGMENT = ("kind", "trial", "epoch", "start_s", "end_s")
+_LISTED = "(SELECT value FROM json_each(?))"
 _ROW_JSON = ("features", "quality", "reasons")
 
 
@@ -184,6 +185,30 @@ class Store:
     def last_snapshot(self, session: str) -> Snapshot | None:
         sql = f"SELECT {_SNAPSHOT} FROM estimates WHERE session = ? ORDER BY seq DESC LIMIT 1"
         return next((Snapshot(*values) for values in self.read(sql, (session,))), None)
+
+    def log_lengths(self, sessions: Sequence[str]) -> dict[str, int]:
+        """How many events each of these sessions has."""
+        sql = f"SELECT session, count(*) FROM events WHERE session IN {_LISTED} GROUP BY session"
+        return dict(self.read(sql, (_json(sessions),)))
+
+    def checkpoint(self, digests: Mapping[str, str]) -> tuple[str, dict[str, Any]] | None:
+        """The latest of these sessions whose checkpoint has its digest, with that checkpoint."""
+        found = self.read(
+            "SELECT session, state FROM checkpoints JOIN sessions ON session = id "
+            f"WHERE session IN {_LISTED} AND digest IN {_LISTED} "
+            "ORDER BY sessions.rowid DESC LIMIT 1",
+            (_json(list(digests)), _json(list(digests.values()))),
+        )
+        return next(((session, json.loads(state)) for session, state in found), None)
+
+    def add_checkpoint(
+        self, session: str, digest: str, state: Mapping[str, Any], outdated: Sequence[str]
+    ) -> None:
+        """Keep it, in place of the `outdated` sessions' checkpoints."""
+        values = session, digest, json.dumps(state)
+        self.write("INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?)", values, durable=False)
+        sql = f"DELETE FROM checkpoints WHERE session IN {_LISTED}"
+        self.write(sql, (_json(outdated),), durable=False)
 
     def read(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         """Run a query on a connection of its own, so that a long one holds up no session."""
