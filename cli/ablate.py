@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 
 @shared.with_shared_options
+@shared.with_helper
 def ablate(
     options: "TrainOptions",
     table: shared.Table,

@@ -19,6 +19,7 @@ app = typer.Typer()
 
 @app.command()
 @shared.with_shared_options
+@shared.with_helper
 def train(
     options: "TrainOptions",
     table: shared.Table,
@@ -72,6 +73,7 @@ def train(
 
 @app.command()
 @shared.with_shared_options
+@shared.with_helper
 def evaluate(
     options: "TrainOptions",
     table: shared.Table,

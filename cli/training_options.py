@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -135,6 +136,21 @@ def with_shared_options(command: Command) -> Command:
     parameters = [*own, *shared.values()]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run
+
+
+def with_helper(command: Command) -> Command:
+    """Load the fitting code in a second process, while the command loads its own."""
+
+    @wraps(command)
+    def run(options: "TrainOptions", **given: Any) -> None:
+        from physiotrust import parallel
+        from physiotrust.models.validation.warmup import warm_up
+
+        alone = options.jobs or options.scheduler or os.cpu_count() == 1
+        with nullcontext() if alone else parallel.helper(warm_up):
+            command(options, **given)
+
     return run
 
 

@@ -1,17 +1,42 @@
 """Independent tasks on local processes or a Dask cluster, with one result either way."""
 
+import threading
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor
-from contextlib import ExitStack
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from physiotrust.errors import ConfigError
+from physiotrust.worker import Worker, WorkerError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_helpers: list[Worker] = []
+
+
+def cores() -> int:
+    """How many this process may use, in a container too."""
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
+@contextmanager
+def helper(prepare: Callable[[], object]) -> Iterator[None]:
+    """Start a process now, to share the tasks of the next `run` in this block that has one job.
+
+    For a command, whose own imports leave the process time to `prepare`.
+    """
+    with ExitStack() as stack:
+        with suppress(WorkerError):
+            _helpers.append(stack.enter_context(Worker(prepare)))
+        stack.callback(_helpers.clear)
+        yield
 
 
 def run(
@@ -32,8 +57,13 @@ def run(
     """
     items = list(items)
     if not items or (scheduler is None and 1 in (jobs, len(items))):
-        yield from (_single_threaded(function, item) for item in items)
+        if _helpers:
+            yield from _with_helper(_helpers.pop(), function, items)
+        else:
+            yield from (_single_threaded(function, item) for item in items)
         return
+    while _helpers:
+        _helpers.pop().kill()
     import joblib
 
     calls = [joblib.delayed(_single_threaded)(function, item) for item in items]
@@ -41,7 +71,7 @@ def run(
     warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
     with ExitStack() as stack:
         if scheduler is None:
-            workers = min(jobs or joblib.cpu_count(), len(calls))
+            workers = min(jobs or cores(), len(calls))
         else:
             workers = -1
             _connect(stack, scheduler)
@@ -49,6 +79,38 @@ def run(
             yield from joblib.Parallel(workers, return_as="generator", batch_size=1)(calls)
         except BrokenExecutor as error:
             raise MemoryError("the system ended a worker process") from error
+
+
+def _with_helper(
+    worker: Worker, function: Callable[[Item], Result], items: list[Item]
+) -> Iterator[Result]:
+    """Each process takes the next item when it is free. This one redoes what the other fails."""
+    replies = [Future[Result]() for _ in items]
+    untaken = deque(zip(items, replies, strict=True))
+
+    def feed() -> None:
+        with suppress(WorkerError, IndexError):
+            worker.wait_until_ready()
+            while True:
+                item, reply = untaken.popleft()
+                try:
+                    reply.set_result(worker.call(_single_threaded, function, item))
+                except Exception as error:
+                    return reply.set_exception(error)
+
+    (thread := threading.Thread(target=feed, daemon=True)).start()
+    try:
+        for item, reply in zip(items, replies, strict=True):
+            while not reply.done():
+                try:
+                    own, own_reply = untaken.popleft()
+                except IndexError:
+                    break
+                own_reply.set_result(_single_threaded(function, own))
+            yield _single_threaded(function, item) if reply.exception() else reply.result()
+    finally:
+        worker.kill()
+        thread.join()
 
 
 def _single_threaded(function: Callable[[Item], Result], item: Item) -> Result:

@@ -44,6 +44,7 @@ _PRIOR_STATE = dict.fromkeys(ENTRIES, 0.1) | {"person": 0.2, "drift": 0.2}
 _PRIOR_NOISE = 0.3
 _PRIOR_PERSISTENCE_LOGIT = 1.0
 _PRIOR_SD = 2.0
+_STEP = 1e-8
 _DAMPINGS = (1.0, 0.3, 0.1, 0.03)
 _TAIL = (1 + LEVEL) / 2
 _LEANS = (0.0, 0.15, 0.3, 0.45, 0.6, 0.75, 0.9)
@@ -88,20 +89,29 @@ def _fit_dynamics(fitted: CrossFitted, variance: float) -> Dynamics:
     logs = np.log([*(_PRIOR_STATE[name] for name in names), _PRIOR_NOISE])
     prior = np.append(logs, _PRIOR_PERSISTENCE_LOGIT)
 
-    def unpack(point: Floats) -> Variances:
-        *state, noise, persistence = point
-        return Variances(np.exp(state) * scales, np.exp(noise) * variance, expit(persistence))
+    def unpack(points: Floats) -> list[Variances]:
+        states, noises = np.exp(points[:, :-2]) * scales, np.exp(points[:, -2]) * variance
+        return list(map(Variances, states, noises.tolist(), expit(points[:, -1]).tolist()))
 
-    def cost(point: Floats) -> float:
-        unexpected, spread = innovations(unpack(point), fitted.steps, loadings, series)
-        unexpected, spread, away = unexpected[rated], spread[rated], (point - prior) / _PRIOR_SD
-        (errors, both), (_, news) = ((unexpected.T / spread) @ unexpected).tolist()
-        weight = min(max(both / (news or 1.0), 0), 1)
-        squares = errors - 2 * weight * both + weight**2 * news
-        return float(squares + np.log(spread / variance).sum() + away @ away) / spread.size
+    def cost_and_gradient(point: Floats) -> tuple[float, Floats]:
+        # SciPy would take the same differences one at a time, at twice the cost.
+        points = point + _STEP * np.eye(point.size + 1, point.size, -1)
+        runs = (innovations(each, fitted.steps, loadings, series) for each in unpack(points))
+        unexpected, spread = (np.array(part)[:, rated] for part in zip(*runs, strict=True))
+        (errors, both), (_, news) = (unexpected.mT / spread[:, None] @ unexpected).transpose(
+            1, 2, 0
+        )
+        weight = np.clip(both / np.where(news, news, 1.0), 0, 1)
+        squares, away = errors - 2 * weight * both + weight**2 * news, (points - prior) / _PRIOR_SD
+        costs = squares + np.log(spread / variance).sum(axis=1) + np.vecdot(away, away)
+        costs /= spread.shape[1]
+        return float(costs[0]), (costs[1:] - costs[0]) / _STEP
 
     limits = [(-10.0, 5.0)] * logs.size + [(-5.0, 6.0)]
-    best = unpack(minimize(cost, prior, method="L-BFGS-B", bounds=limits, options={"ftol": 1e-7}).x)
+    found = minimize(
+        cost_and_gradient, prior, jac=True, method="L-BFGS-B", bounds=limits, options={"ftol": 1e-7}
+    )
+    (best,) = unpack(found.x[None])
     state = {"slope": 0.0} | dict(zip(names, best.state, strict=True))
     return Dynamics(**state, noise=best.noise, persistence=best.persistence, weight=0.0)
 

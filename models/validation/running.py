@@ -17,7 +17,7 @@ from physiotrust.progress import Progress
 
 log = logging.getLogger(__name__)
 
-_WORKER_START_S = 3.0
+_WORKER_START_S = 4.0
 
 
 def data_hash(data: Dataset) -> str:
@@ -57,7 +57,7 @@ def run_tasks(
 def _rough_cost_s(task: FitTask) -> float:
     """Only to tell whether worker processes would earn their start."""
     cells = task.data.x.size
-    return 0.1 + 1e-6 * cells + task.recipe.repeats * (0.005 + 2e-7 * cells)
+    return 0.06 + 1e-6 * cells + task.recipe.repeats * (0.0005 + 2e-7 * cells)
 
 
 def _fingerprint(tasks: Sequence[FitTask]) -> str:

@@ -13,17 +13,20 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from queue import Empty, PriorityQueue
 
-import psutil
-
 from physiotrust.features.measuring import Job, Result, Runner, Skipped, run_here
+from physiotrust.parallel import cores
 from physiotrust.service.live.scheduler import Scheduler
-from physiotrust.service.live.worker import Worker, WorkerError
+from physiotrust.service.live.warmup import warm_up_worker
 from physiotrust.streams.timing.epochs import Segment
+from physiotrust.worker import Worker, WorkerError
 
 log = logging.getLogger(__name__)
 
 SESSIONS_PER_WORKER = 4
 MAX_WORKERS = 8
+SHARED_BYTES = 2**23
+"""Room for six sensors' windows, twice over. What does not fit goes by pipe."""
+_PATIENCE_S = 60.0
 _RETRY_S = 5.0
 _LOOK_S = 0.5
 
@@ -41,12 +44,12 @@ class Workers:
     """
 
     def __init__(self, most: int | None = None) -> None:
-        cores = psutil.cpu_count() or 1
-        self._most = min(cores if cores > 1 else 0, MAX_WORKERS) if most is None else most
+        self._most = most
         self.scheduler = Scheduler(longest_s=0.1)
         self._queue: PriorityQueue[_Order] = PriorityQueue()
         self._numbers = itertools.count()
         self._threads: list[threading.Thread] = []
+        self._started: set[Worker] = set()
         self._ready: set[Worker] = set()
         self._lock = threading.Lock()
         self._stopping = threading.Event()
@@ -58,7 +61,9 @@ class Workers:
     def provide_for(self, sessions: int) -> None:
         """Start as many as so many sessions need. They stay until `close`."""
         with self._lock:
-            while len(self._threads) < min(sessions // SESSIONS_PER_WORKER, self._most):
+            if (wanted := sessions // SESSIONS_PER_WORKER) and self._most is None:
+                self._most = min(cores(), MAX_WORKERS) if cores() > 1 else 0
+            while len(self._threads) < min(wanted, self._most or 0):
                 self._threads.append(threading.Thread(target=self._serve, daemon=True))
                 self._threads[-1].start()
 
@@ -95,7 +100,10 @@ class Workers:
 
     def close(self) -> None:
         """End the processes. Sessions that still run measure for themselves."""
-        self._stopping.set()
+        with self._lock:
+            self._stopping.set()
+            for worker in self._started:
+                worker.kill()
         for thread in self._threads:
             thread.join()
 
@@ -125,18 +133,25 @@ class Workers:
     def _serve(self) -> None:
         while not self._stopping.is_set():
             try:
-                with Worker(self._stopping) as worker:
-                    self._ready.add(worker)
+                with Worker(warm_up_worker, SHARED_BYTES) as worker:
                     try:
                         self._feed(worker)
                     finally:
-                        self._ready.discard(worker)
+                        with self._lock:
+                            self._started.discard(worker)
+                            self._ready.discard(worker)
             except WorkerError as error:
                 if not self._stopping.is_set():
                     log.warning("A feature worker %s, and will be replaced.", error)
                 self._stopping.wait(_RETRY_S)
 
     def _feed(self, worker: Worker) -> None:
+        with self._lock:
+            if self._stopping.is_set():
+                return
+            self._started.add(worker)
+        worker.wait_until_ready()
+        self._ready.add(worker)
         while not self._stopping.is_set():
             try:
                 *_, jobs, reply = self._queue.get(timeout=_LOOK_S)
@@ -144,10 +159,14 @@ class Workers:
                 continue
             if reply.set_running_or_notify_cancel():
                 try:
-                    reply.set_result(worker.run(jobs))
+                    reply.set_result(worker.call(_run, jobs, patience_s=_PATIENCE_S))
                 except Exception as error:
                     reply.set_exception(error)
                     raise WorkerError(str(error)) from error
+
+
+def _run(jobs: Sequence[Job]) -> list[Result]:
+    return [job.run() for job in jobs]
 
 
 def _results(reply: _Reply, segment: Segment, jobs: Sequence[Job]) -> list[Result]:

@@ -45,7 +45,7 @@ class Rates:
             _check_range(f"The {sensor} rate", fs_hz, 1, 10_000)
 
 
-COMPACT_RATES = Rates(eda=25.0, rsp=25.0, eeg=125.0, fnirs=5.0, eye=60.0)
+COMPACT_RATES = Rates(eda=25.0, rsp=25.0, eeg=125.0, fnirs=5.0, eye=50.0)
 """Those of small wireless rigs. They still hold every band that a feature uses."""
 PAPER_RATES = Rates(ecg=1000.0, eda=1000.0, rsp=1000.0, eeg=500.0, fnirs=10.0, eye=200.0)
 

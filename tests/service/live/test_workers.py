@@ -9,7 +9,6 @@ from serving import until
 
 from physiotrust.features.measuring import Skipped, run_here
 from physiotrust.features.pipeline import Pipeline
-from physiotrust.service.live import worker as worker_module
 from physiotrust.service.live import workers as workers_module
 from physiotrust.service.live.workers import SESSIONS_PER_WORKER, Workers
 from physiotrust.streams.simulator import Design, simulate_session, study_for
@@ -48,7 +47,7 @@ def assert_same(results, expected):
 
 def test_a_worker_gives_the_same_features_and_its_loss_costs_none(monkeypatch, caplog):
     # So little room that the rest's samples go partly by pipe.
-    monkeypatch.setattr(worker_module, "SHARED_BYTES", 2**21)
+    monkeypatch.setattr(workers_module, "SHARED_BYTES", 2**21)
     monkeypatch.setattr(workers_module, "_RETRY_S", 0.0)
     calls, before = segments_and_jobs(), spawned()
     with closing(Workers(most=1)) as workers:

@@ -1,12 +1,11 @@
-"""One process that runs feature jobs. Their samples reach it through shared memory."""
+"""One process that is started ahead of its work, and then runs one call at a time."""
 
+import gc
 import io
 import multiprocessing
 import pickle
 import signal
-import threading
-import time
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, Self
@@ -15,14 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from physiotrust.features.measuring import Job, Result
-from physiotrust.priority import BACKGROUND, give_way
-from physiotrust.service.live.warmup import keep_freed_memory, warm_up_sensors
-
-SHARED_BYTES = 2**23
-"""Room for six sensors' windows, nearly three times over. What does not fit goes by pipe."""
-PATIENCE_S = 60.0
-_START_S = 300.0  # on a slow computer, with nothing compiled yet
 _LEAST_SHARED_BYTES = 2**14
 _ALIGNMENT = 64
 
@@ -30,54 +21,68 @@ _shared: NDArray[np.uint8]  # in a worker
 
 
 class WorkerError(Exception):
-    """The worker is of no more use."""
+    """The worker is of no more use. Whoever called it can do the work instead."""
 
 
 class Worker:
-    """A process that is warm and waiting. One thread at a time may use it."""
+    """One thread at a time may call it, and any may `kill` it. It ends with its parent.
 
-    def __init__(self, stopping: threading.Event) -> None:
-        self._stopping = stopping
+    It is spawned, so the program's main code must be guarded.
+
+    Parameters
+    ----------
+    prepare : callable
+        What it runs first.
+    shared_bytes : int
+        Room for each call's large arrays, which then arrive read-only and spare the pipe.
+    """
+
+    def __init__(self, prepare: Callable[[], object], shared_bytes: int = 0) -> None:
         context = multiprocessing.get_context("spawn")
         try:
-            memory = context.RawArray("B", SHARED_BYTES)
+            memory = context.RawArray("B", max(shared_bytes, 1))
             self._memory = np.frombuffer(memory, np.uint8)
             self._pipe, theirs = context.Pipe()
+            self._process = context.Process(
+                target=_work, args=(theirs, memory, prepare), daemon=True
+            )
             with theirs:
-                self._process = context.Process(target=_work, args=(theirs, memory), daemon=True)
                 self._process.start()
         except OSError as error:
             raise WorkerError(f"could not start ({error})") from error
-        try:
-            self._reply(_START_S)
-        except WorkerError:
-            self.__exit__()
-            raise
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._process.kill()
+        self.kill()
         self._process.join()
         self._pipe.close()
 
-    def run(self, jobs: Sequence[Job]) -> list[Result]:
+    def kill(self) -> None:
+        self._process.kill()
+
+    def wait_until_ready(self) -> None:
+        """Once, before the first `call`."""
+        self._reply(None)
+
+    def call(
+        self, function: Callable[..., Any], *args: Any, patience_s: float | None = None
+    ) -> Any:
+        """The function's result. One that raises ends the worker."""
         message = io.BytesIO()
-        _Sharing(message, self._memory).dump(jobs)
+        _Sharing(message, self._memory).dump((function, args))
         with suppress(OSError):  # waiting for the reply then shows it
             self._pipe.send_bytes(message.getvalue())
-        return self._reply(PATIENCE_S)
+        return self._reply(patience_s)
 
-    def _reply(self, patience_s: float) -> Any:
-        deadline = time.monotonic() + patience_s
+    def _reply(self, patience_s: float | None) -> Any:
         try:
-            while not self._pipe.poll(0.5):
-                if self._stopping.is_set() or time.monotonic() > deadline:
-                    raise WorkerError("did not answer")
-            return self._pipe.recv()
+            if self._pipe.poll(patience_s):
+                return self._pipe.recv()
         except (EOFError, OSError) as error:
             raise WorkerError("has ended") from error
+        raise WorkerError("did not answer")
 
 
 class _Sharing(pickle.Pickler):
@@ -101,16 +106,17 @@ def _shared_array(shape: tuple[int, ...], dtype: str, offset: int) -> NDArray[An
     return np.ndarray(shape, dtype, _shared, offset)
 
 
-def _work(pipe: Connection, memory: Any) -> None:
-    """Until the service closes the pipe, or is killed. Ctrl+C is the service's to act on."""
+def _work(pipe: Connection, memory: Any, prepare: Callable[[], object]) -> None:
+    """Until the pipe closes. Ctrl+C, and any error, are for the parent to meet and report."""
     global _shared
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(50_000)  # imports make many objects, and no garbage
     _shared = np.frombuffer(memory, np.uint8)
     _shared.flags.writeable = False
-    keep_freed_memory()
-    give_way(BACKGROUND // 2)  # after requests and samples, and before retraining
-    warm_up_sensors()
-    with threadpool_limits(1), suppress(EOFError, OSError):
+    with suppress(Exception):
+        prepare()
+        threadpool_limits(1)
         pipe.send(None)
         while True:
-            pipe.send([job.run() for job in pipe.recv()])
+            function, args = pipe.recv()
+            pipe.send(function(*args))
