@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -82,6 +83,7 @@ class Hub:
         self._lock = threading.Lock()
         self._opening: dict[str, threading.Lock] = {}
         self._late_lock = threading.Lock()
+        self._preparing = ThreadPoolExecutor(1, "checkpoints")
         self._stopping = threading.Event()
 
     def start(self) -> None:
@@ -100,6 +102,7 @@ class Hub:
         for session in self.running():
             session.close(end=False)
         self.workers.close()
+        self._preparing.shutdown(cancel_futures=True)
         self._tidy()
         for claim in list(self._claims.values()):
             claim.release()
@@ -277,8 +280,8 @@ class Hub:
                 if session.closed.is_set() and session.journal.flush():
                     del self._sessions[name]
                     self._claims.pop(name).release()
-                    info = session.info
-                    if info.ended_at and not (
-                        self._of(info.participant) or self._stopping.is_set()
-                    ):
-                        BACKGROUND.submit(prepare_next, self.store, info, session.model)
+                    if session.info.ended_at and not self._of(session.info.participant):
+                        with suppress(RuntimeError):  # the service is stopping
+                            self._preparing.submit(
+                                prepare_next, self.store, session.info, session.model
+                            )

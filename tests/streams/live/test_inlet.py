@@ -31,7 +31,7 @@ def test_a_dying_device_loses_no_sample(source_id):
     outlet = open_outlet("dying", "ECG", source_id=source_id)
     inlet = inlet_of("dying")
     outlet.push_chunk(np.arange(300, dtype=np.float32))
-    until(lambda: inlet.waiting == 300 or inlet._queue._saved_samples == 300)
+    until(lambda: inlet.waiting == 300 or inlet._queue.saved_samples == 300)
     del outlet
     time.sleep(0.2)
     assert_array_equal(drained(inlet), np.arange(300))
