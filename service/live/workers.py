@@ -131,6 +131,7 @@ class Workers:
                         replies = [reply for reply in replies if not reply.cancel()]
 
     def _serve(self) -> None:
+        retry_s = _RETRY_S
         while not self._stopping.is_set():
             try:
                 with Worker(warm_up_worker, SHARED_BYTES) as worker:
@@ -143,7 +144,8 @@ class Workers:
             except WorkerError as error:
                 if not self._stopping.is_set():
                     log.warning("A feature worker %s, and will be replaced.", error)
-                self._stopping.wait(_RETRY_S)
+                self._stopping.wait(retry_s)
+                retry_s *= 2  # as each start costs the sessions some seconds of a core
 
     def _feed(self, worker: Worker) -> None:
         with self._lock:
