@@ -1,5 +1,6 @@
 """The options that ``train``, ``evaluate`` and ``ablate`` share, listed once."""
 
+import gc
 import inspect
 import os
 from collections.abc import Callable
@@ -147,6 +148,7 @@ def with_helper(command: Command) -> Command:
         from physiotrust import parallel
         from physiotrust.models.validation.warmup import warm_up
 
+        gc.set_threshold(1_000_000)  # more objects than a small training ever holds
         alone = options.jobs or options.scheduler or os.cpu_count() == 1
         with nullcontext() if alone else parallel.helper(warm_up):
             command(options, **given)

@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import subprocess
@@ -22,6 +23,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 DATA = Path(os.environ.get("PHYSIOTRUST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would search all the libraries that were imported
 
 
 @pytest.fixture(scope="session")
