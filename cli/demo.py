@@ -61,6 +61,7 @@ def demo(
             # The port keeps two demos on one machine from taking each other's streams.
             names = [f"demo-{server.port}-{n + 1}" for n in range(operators)]
             stack.callback((people := Operators(names)).close)
+            hub.workers.provide_for(operators)
             ids = [hub.open(name).info.id for name in names]
             threading.Thread(target=play, args=(people,), daemon=True).start()
             if as_json:

@@ -75,7 +75,7 @@ class Hub:
             self.store = Store(root)
             on_failure.pop_all()
         self.previews = Previews(study, self.sources)
-        self.workers = Workers(workers if self.sources.lsl else 0)
+        self.workers = Workers(workers)
         self.ready = threading.Event()
         self._sessions: dict[str, Session] = {}
         """Those that run, and those that have closed with something still to be saved."""
@@ -238,7 +238,6 @@ class Hub:
     def _start(self, session: Session) -> None:
         session.start()
         self._sessions[session.info.id] = session
-        self.workers.provide_for(len(self.running()))
 
     def _resume(self, info: SessionInfo) -> None:
         try:
@@ -270,6 +269,7 @@ class Hub:
             try:
                 self._tidy()
                 self.previews.close_idle()
+                self.workers.provide_for(sum(each.has_signals for each in self.running()))
             except Exception:
                 log.exception("Housekeeping met an error, and goes on")
 

@@ -122,6 +122,10 @@ class Session:
             self._publish(now_s)
             self._resources = stack.pop_all()
 
+    @property
+    def has_signals(self) -> bool:
+        return bool(self._scorer.pipeline.buffers)
+
     def start(self) -> None:
         """Start its thread. The person's earlier sessions must have ended."""
         if earlier_sessions(self._store, self.info):
