@@ -62,7 +62,9 @@ def plan_study(
         unlinked: dict[str, Any] = {"between_r": 0.0} if stated.get("sensor_r") == 0 else {}
         assumptions = replace(estimated, **unlinked | stated)
         usual = [min(count, MAX_RATINGS) for count in (each, 2 * each)]
-    plan = make_plan(assumptions, ratings or usual, q2, power, runs, options.seed, progress)
+    plan = make_plan(
+        assumptions, ratings or usual, q2, power, runs, options.seed, progress, options.jobs
+    )
     return replace(plan, notes=tuple(notes))
 
 

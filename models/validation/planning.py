@@ -6,11 +6,13 @@ for training, which would take hours for so many.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from physiotrust import parallel
 from physiotrust.errors import ConfigError
 from physiotrust.models.predictor.dataset import Dataset, starts
 from physiotrust.models.predictor.stored import Floats, Mask
@@ -26,6 +28,9 @@ MAX_RATINGS = 300
 MAX_RUNS = 10_000
 _PERMUTATIONS = 200
 _FOLDS = 16
+_BATCHES = 20
+_PARALLEL_FROM_VALUES = 2e7
+"""Over all the runs of one size. Fewer are done before worker processes have started."""
 
 
 class Prospect(NamedTuple):
@@ -117,6 +122,7 @@ def make_plan(
     runs: int = 100,
     seed: int = 0,
     progress: Progress = silent,
+    jobs: int | None = 1,
 ) -> Plan:
     """For each number of `ratings` for a person, add people until each reachable goal is met."""
     check_goals(ratings, wanted_q2, power, runs)
@@ -125,7 +131,7 @@ def make_plan(
     for done, count in enumerate(counts):
         for step, people in enumerate(PEOPLE):
             progress("Simulating", done * len(PEOPLE) + step, len(counts) * len(PEOPLE))
-            found.append(last := prospect(assumptions, people, count, runs, seed))
+            found.append(last := prospect(assumptions, people, count, runs, seed, jobs))
             short = {"link": last.link_power < power, "help": last.help_power < power}
             short["q2"] = wanted_q2 is not None and last.q2 < wanted_q2
             if not any(lacking for goal, lacking in short.items() if goal not in barriers):
@@ -157,16 +163,24 @@ def _barriers(assumptions: Assumptions, wanted_q2: float | None) -> dict[str, st
     return barriers
 
 
-def prospect(assumptions: Assumptions, people: int, ratings: int, runs: int, seed: int) -> Prospect:
-    """Simulate `runs` studies of one size."""
-    seeds = np.random.SeedSequence(seed).generate_state(runs).tolist()
-    q2, gain, linked, helped = np.transpose(
-        [_study(assumptions.simulate(people, ratings, each), assumptions, each) for each in seeds]
-    )
+def prospect(
+    assumptions: Assumptions, people: int, ratings: int, runs: int, seed: int, jobs: int | None = 1
+) -> Prospect:
+    """Simulate `runs` studies of one size, on several cores if they are large enough."""
+    seeds = np.random.SeedSequence(seed).generate_state(runs)
+    large = runs * people * ratings * assumptions.sensor_features > _PARALLEL_FROM_VALUES
+    batches = np.array_split(seeds, min(runs, _BATCHES) if large else 1)
+    done = parallel.run(partial(_studies, assumptions, people, ratings), batches, jobs=jobs)
+    q2, gain, linked, helped = np.concatenate(list(done)).T
     low, median, high = np.quantile(q2, (0.1, 0.5, 0.9)).tolist()
     return Prospect(
         people, ratings, median, low, high, np.median(gain), linked.mean(), helped.mean()
     )
+
+
+def _studies(assumptions: Assumptions, people: int, ratings: int, seeds: np.ndarray) -> Floats:
+    made = ((assumptions.simulate(people, ratings, seed), seed) for seed in seeds.tolist())
+    return np.array([_study(data, assumptions, seed) for data, seed in made], dtype=np.float64)
 
 
 def _study(data: Dataset, assumptions: Assumptions, seed: int) -> tuple[float, float, bool, bool]:
