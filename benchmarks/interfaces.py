@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from pathlib import Path
 
 import live
@@ -31,7 +30,7 @@ def run(*args):
     return time.perf_counter() - began, json.loads(done.stdout)
 
 
-def file_commands(folder, size):
+def file_commands(folder, size, plan):
     one = ("--participants", 1, "--sessions", 1, "--trials", 6 * size)
     yield "`simulate`, one session", run("simulate", folder / "one", *one)[0]
     for name in ("`extract`", "`extract`, cached"):
@@ -43,7 +42,8 @@ def file_commands(folder, size):
     quick = ("--features", "*", "--scheme", "session", "--splits", 1, "--repeats", 1)
     yield "`train`, one split and repeat", run("train", table, "-o", folder / "m.json", *quick)[0]
     yield "`predict`", run("predict", folder / "m.json", table, "-o", folder / "p.csv")[0]
-    yield "`plan`", run("plan", table, "--features", "*")[0]
+    if plan:
+        yield "`plan`", run("plan", table, "--features", "*")[0]
     yield "`takeover risk`", run("takeover", "risk", "--tlc", 2)[0]
 
 
@@ -101,31 +101,32 @@ def day_one(client, size):
     yield "`GET chance-below`", timed(client, "GET", f"{url}/chance-below?threshold=0.5")
 
 
+def timings(root, folder, size, plan):
+    os.environ["PHYSIOTRUST_HOME"] = str(folder / "empty")
+    with live.service(None) as (client, _):
+        yield from day_one(client, size)
+    os.environ["PHYSIOTRUST_HOME"] = str(folder / "home")
+    yield from file_commands(folder, size, plan)
+    with live.service(root) as (client, _):
+        yield from routes(client, folder)
+
+
 def main():
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    seconds = defaultdict(list)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sizes", type=int, nargs="*", default=[1, 10])
+    parser.add_argument("--plan", action="store_true", help="also time it, which takes minutes")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
         confine(root, session_id=f"benchmark{os.getpid()}")
-        for size in (1, 10):
+        os.environ["PHYSIOTRUST_HOME"] = str(root / "home")
+        live.train(root)
+        print("| | Size | Time |\n|---|---|---|")
+        for size in options.sizes:
             (folder := root / str(size)).mkdir()
-            os.environ["PHYSIOTRUST_HOME"] = str(folder / "home")
-            if size == 1:
-                live.train(root)
-            found = list(file_commands(folder, size))
-            with live.service(root) as (client, _):
-                found += routes(client, folder)
-            os.environ["PHYSIOTRUST_HOME"] = str(folder / "empty")
-            with live.service(None) as (client, _):
-                found += day_one(client, size)
-            for what, took_s in found:
-                seconds[what].append(
-                    f"{took_s * 1000:.1f} ms" if took_s < 0.1 else f"{took_s:.1f} s"
-                )
-            print(size, found, file=sys.stderr)
-    print("| | Usual | Ten times |\n|---|---|---|")
-    for what, cells in seconds.items():
-        print(f"| {what} | {' | '.join(cells)} |")
+            for what, took_s in timings(root, folder, size, options.plan):
+                took = f"{took_s * 1000:.1f} ms" if took_s < 1 else f"{took_s:.1f} s"
+                print(f"| {what} | {size} | {took} |", flush=True)
 
 
 if __name__ == "__main__":
